@@ -1,0 +1,1 @@
+"""A multi-object tracker that adapts to new video without labels."""
