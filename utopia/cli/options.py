@@ -1,0 +1,24 @@
+"""Parsing the option values that several commands share."""
+
+import re
+
+from utopia.errors import UtopiaError
+
+
+def parse_frames(text: str | None) -> tuple[int | None, int | None]:
+    """`FIRST:LAST` as the arguments of `Sequence.cut`. An end that is left out is None."""
+    match = re.fullmatch(r"\s*(\d*)\s*:\s*(\d*)\s*", ":" if text is None else text)
+    if match is None:
+        raise UtopiaError(f"--frames takes FIRST:LAST, such as 1:300, not {text!r}.")
+    first, last = (int(end) if end else None for end in match.groups())
+    return first, last
+
+
+def parse_names(text: str | None) -> list[str] | None:
+    """`NAME,...` as a list without repeats."""
+    if text is None:
+        return None
+    names = list(dict.fromkeys(name.strip() for name in text.split(",") if name.strip()))
+    if not names:
+        raise UtopiaError(f"Expected names with commas between them, such as person,car, not {text!r}.")
+    return names

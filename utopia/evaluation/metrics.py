@@ -1,0 +1,103 @@
+"""TrackEval's metrics, with quicker counting for two of them. The tests hold both to TrackEval's own."""
+
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from trackeval import metrics
+
+from utopia.evaluation.matching import EPSILON
+
+Counts = dict[str, Any]
+
+
+class Hota(metrics.HOTA):
+    """Gathers the matches of all frames and then applies each IoU threshold once, not once a frame."""
+
+    def eval_sequence(self, data: dict[str, Any]) -> Counts:
+        if not data["num_gt_dets"] or not data["num_tracker_dets"]:
+            return super().eval_sequence(data)
+        object_lengths = np.bincount(np.concatenate(data["gt_ids"]))
+        track_lengths = np.bincount(np.concatenate(data["tracker_ids"]))
+        objects, tracks, overlaps = _match_frames(data, object_lengths, track_lengths)
+
+        pairs, pair_of_match = np.unique(objects * len(track_lengths) + tracks, return_inverse=True)
+        object_length, track_length = (
+            object_lengths[pairs // len(track_lengths)],
+            track_lengths[pairs % len(track_lengths)],
+        )
+        passed = overlaps >= self.array_labels[:, None] - EPSILON  # (thresholds, matches)
+        together = np.array([np.bincount(pair_of_match[row], minlength=len(pairs)) for row in passed], float)
+        hits = together.sum(axis=1)
+
+        def mean_over_hits(pair_length: np.ndarray) -> np.ndarray:
+            return (together**2 / np.maximum(1, pair_length)).sum(axis=1) / np.maximum(1, hits)
+
+        return self._compute_final_fields(
+            {
+                "HOTA_TP": hits,
+                "HOTA_FN": data["num_gt_dets"] - hits,
+                "HOTA_FP": data["num_tracker_dets"] - hits,
+                "AssA": mean_over_hits(object_length + track_length - together),
+                "AssRe": mean_over_hits(object_length),
+                "AssPr": mean_over_hits(track_length),
+                "LocA": np.maximum(1e-10, passed @ overlaps) / np.maximum(1e-10, hits),
+            }
+        )
+
+
+class Identity(metrics.Identity):
+    """Assigns on an objects x tracks matrix. TrackEval's square of their sum takes gigabytes for a poor tracker."""
+
+    def eval_sequence(self, data: dict[str, Any]) -> Counts:
+        together = np.zeros((data["num_gt_ids"], data["num_tracker_ids"]))
+        for objects, tracks, overlaps in _frames(data):
+            rows, columns = np.nonzero(overlaps >= self.threshold)
+            together[objects[rows], tracks[columns]] += 1
+        hits = int(together[linear_sum_assignment(together, maximize=True)].sum())
+        return self._compute_final_fields(
+            {"IDTP": hits, "IDFN": data["num_gt_dets"] - hits, "IDFP": data["num_tracker_dets"] - hits}
+        )
+
+
+_METRICS = (Hota(), metrics.CLEAR({"PRINT_CONFIG": False}), Identity({"PRINT_CONFIG": False}))
+_PERCENTAGES = {name: name for name in ("HOTA", "DetA", "AssA", "LocA", "MOTA", "MOTP", "MODA", "IDF1", "IDP", "IDR")}
+_PERCENTAGES |= {"Recall": "CLR_Re", "Precision": "CLR_Pr"}
+_TOTALS = {name: name for name in ("MT", "PT", "ML", "IDSW", "Frag")} | {"TP": "CLR_TP", "FP": "CLR_FP", "FN": "CLR_FN"}
+
+
+def count(data: dict[str, Any]) -> Counts:
+    """Every metric's raw fields for one class of one sequence, from `matching.pair_up`."""
+    return {name: value for metric in _METRICS for name, value in metric.eval_sequence(data).items()}
+
+
+def summarise(parts: list[Counts]) -> dict[str, float]:
+    """Pool sequences or classes, so that every box weighs the same. Rates are in percent."""
+    pooled: Counts = {}
+    for metric in _METRICS:
+        pooled |= metric.combine_sequences(dict(enumerate(parts)))
+    percentages = {name: 100 * float(np.mean(pooled[field])) for name, field in _PERCENTAGES.items()}
+    return percentages | {name: int(pooled[field]) for name, field in _TOTALS.items()}
+
+
+def _frames(data: dict[str, Any]) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    return list(zip(data["gt_ids"], data["tracker_ids"], data["similarity_scores"], strict=True))
+
+
+def _match_frames(
+    data: dict[str, Any], object_lengths: np.ndarray, track_lengths: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """HOTA's matching in every frame: the (K,) object ids, track ids and IoUs of all matches."""
+    frames = _frames(data)
+    alignment = np.zeros((len(object_lengths), len(track_lengths)))
+    for objects, tracks, overlaps in frames:
+        rivalry = overlaps.sum(axis=0) + overlaps.sum(axis=1, keepdims=True) - overlaps
+        alignment[objects[:, None], tracks] += overlaps / np.maximum(rivalry, EPSILON)
+    alignment /= object_lengths[:, None] + track_lengths - alignment
+
+    matches = []
+    for objects, tracks, overlaps in frames:
+        rows, columns = linear_sum_assignment(-alignment[objects[:, None], tracks] * overlaps)
+        matches.append((objects[rows], tracks[columns], overlaps[rows, columns]))
+    objects, tracks, overlaps = (np.concatenate(column) for column in zip(*matches, strict=True))
+    return objects, tracks, overlaps

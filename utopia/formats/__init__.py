@@ -1,0 +1,1 @@
+"""Sequences, label files and video. Nothing here imports torch."""

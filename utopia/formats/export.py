@@ -1,0 +1,66 @@
+"""Writing rows as labels: a whole sequence folder, or an upload for CVAT."""
+
+import zipfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from utopia.errors import UtopiaError
+from utopia.formats.atomic import atomic_path
+from utopia.formats.images import write_jpeg
+from utopia.formats.rows import Rows
+from utopia.formats.seqinfo import SEQINFO, SequenceInfo, format_seqinfo
+from utopia.formats.tables import format_rows
+
+
+def write_sequence(
+    folder: str | Path, frames: Iterable[np.ndarray], rows: Rows, fps: float, class_names: Sequence[str]
+) -> None:
+    """Write a new sequence folder: `img1/`, `gt/gt.txt`, `gt/labels.txt` and `seqinfo.ini`.
+
+    Args:
+        frames: (H, W, 3) BGR uint8 images, which are numbered from 1.
+        rows: the labels, with classes that index `class_names`.
+    """
+    with atomic_path(folder) as partial:
+        image_folder = partial / SequenceInfo.image_folder
+        image_folder.mkdir(parents=True)
+        length, size = 0, (0, 0)
+        for length, image in enumerate(frames, 1):
+            write_jpeg(image_folder / f"{length:06d}.jpg", image)
+            size = image.shape[1], image.shape[0]
+        if not length:
+            raise UtopiaError(f"There are no frames to write to {folder}.")
+        info = format_seqinfo(Path(folder).name, length, fps, size)
+        _write_files(partial, _label_files(rows, class_names) | {SEQINFO: info})
+
+
+def write_cvat(path: str | Path, rows: Rows, class_names: Sequence[str]) -> None:
+    """Write tracks in CVAT's MOT 1.1 layout: as the zip that CVAT uploads if `path` ends in .zip, else as a folder."""
+    files = _label_files(rows, class_names)
+    with atomic_path(path) as partial:
+        if partial.suffix.lower() != ".zip":
+            _write_files(partial, files)
+            return
+        with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, text in files.items():
+                archive.writestr(name, text)
+
+
+def _label_files(rows: Rows, class_names: Sequence[str]) -> dict[str, str]:
+    if (needed := rows.classes.max(initial=0) + 1) > len(class_names):
+        raise UtopiaError(f"The tracks reach class {needed}, so name that many classes, not {len(class_names)}.")
+    if any(name.strip().splitlines() != [name.strip()] for name in class_names):
+        raise UtopiaError(f"Each class name must be one line of text, but they are {list(class_names)}.")
+    rows = rows.by_frame()
+    return {
+        "gt/gt.txt": "".join(format_rows(rows, "1,%d,1", rows.classes + 1)),
+        "gt/labels.txt": "".join(f"{name}\n" for name in class_names),
+    }
+
+
+def _write_files(folder: Path, files: dict[str, str]) -> None:
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8", newline="\n")

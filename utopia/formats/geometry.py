@@ -1,0 +1,39 @@
+"""Overlap between boxes. Boxes are (N, 4) x1 y1 x2 y2; one with no area overlaps nothing."""
+
+import numpy as np
+
+
+def is_proper(boxes: np.ndarray) -> np.ndarray:
+    """(N,) whether each box is finite and has area."""
+    return np.isfinite(boxes).all(axis=1) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+
+
+def areas(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+
+
+def intersections(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """(N, M) shared areas."""
+    sides = np.minimum(boxes[:, None, 2:], others[:, 2:]) - np.maximum(boxes[:, None, :2], others[:, :2])
+    np.maximum(sides, 0, out=sides)
+    return sides[..., 0] * sides[..., 1]
+
+
+def iou(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """(N, M) intersection over union."""
+    shared = intersections(boxes, others)
+    return shared / np.maximum(areas(boxes)[:, None] + areas(others) - shared, np.finfo(float).eps)
+
+
+def covered_fraction(boxes: np.ndarray, regions: np.ndarray) -> np.ndarray:
+    """(N,) how much of each box the union of the regions covers, from 0 to 1."""
+    # The regions' edges cut the plane into cells that are each wholly inside or outside the union.
+    xs, ys = np.unique(regions[:, ::2]), np.unique(regions[:, 1::2])
+    inside = (_spans(regions[:, ::2], xs).T @ _spans(regions[:, 1::2], ys)) > 0
+    covered = ((_spans(boxes[:, ::2], xs) @ inside) * _spans(boxes[:, 1::2], ys)).sum(axis=1)
+    return covered / np.maximum(areas(boxes), np.finfo(float).eps)
+
+
+def _spans(intervals: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """(N, E - 1) the length of each of the (N, 2) intervals between each pair of neighbouring edges."""
+    return np.maximum(np.minimum(intervals[:, 1:], edges[1:]) - np.maximum(intervals[:, :1], edges[:-1]), 0)

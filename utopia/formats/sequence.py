@@ -1,0 +1,139 @@
+"""One video with its labels, whatever layout it came from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from utopia.errors import UtopiaError
+from utopia.formats.images import ImageFolder
+from utopia.formats.label_cache import read_cached_labels
+from utopia.formats.labels import Labels, read_class_names, read_labels
+from utopia.formats.rules import CVAT, MOT17, MOTSYNTH, Rules, rules_named
+from utopia.formats.video import VideoFile
+
+_SYNONYMS = {"person": "pedestrian", "pedestrian": "person"}
+
+
+@dataclass(frozen=True)
+class Sequence:
+    """Frames `first` to `last` of a video, counted from 1 with both ends included.
+
+    Attributes:
+        path: the video file or folder that was opened.
+        length: the frames in the whole video, or None where nothing states it.
+        fps_is_assumed: neither the source nor the caller gave the rate.
+        chosen_classes: set by `with_classes`.
+    """
+
+    name: str
+    path: Path
+    fps: float
+    first: int
+    last: int
+    length: int | None
+    fps_is_assumed: bool = False
+    rules: Rules = MOT17
+    label_file: Path | None = None
+    chosen_classes: tuple[str, ...] | None = None
+    stated_size: tuple[int, int] | None = None
+    footage: ImageFolder | VideoFile | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def numbers(self) -> range:
+        return range(self.first, self.last + 1)
+
+    @property
+    def has_frames(self) -> bool:
+        return self.footage is not None
+
+    @property
+    def has_labels(self) -> bool:
+        return self.label_file is not None and self.label_file.is_file()
+
+    @property
+    def size(self) -> tuple[int, int] | None:
+        """(width, height) in pixels. The frames decide; `seqinfo.ini` is used where there are none."""
+        return self.stated_size if self.footage is None else self.footage.size
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.chosen_classes or self._all_class_names()
+
+    def frames(self) -> Iterator[tuple[int, np.ndarray]]:
+        """Each frame's number and its (H, W, 3) BGR uint8 image, in order."""
+        return self._footage().frames(self.first, self.last)
+
+    def read_frame(self, number: int) -> np.ndarray:
+        """(H, W, 3) BGR uint8. Quick for a folder of frames; a video is decoded from its start."""
+        if number not in self.numbers:
+            raise UtopiaError(f"{self.name} has frames {self.first} to {self.last}, so there is no frame {number}.")
+        return self._footage().read(number)
+
+    def labels(self) -> Labels:
+        """Read the labels of these frames. Each call reads the file, or for MOTSynth maps its cache."""
+        if self.label_file is None or not self.has_labels:
+            place = self.label_file or "a sequence folder with gt/gt.txt"
+            raise UtopiaError(f"{self.path} has no labels. They are needed here: expected {place}.")
+        if self.rules == MOTSYNTH:
+            labels = read_cached_labels(self.label_file, self.rules, self.length)
+        else:
+            labels = read_labels(self.label_file, self.rules, self.length, self._image_numbers())
+        if self.chosen_classes and (classes := self._class_indices(self.chosen_classes)) != list(
+            range(len(self._all_class_names()))
+        ):
+            labels = labels.of_classes(classes)
+        return labels.between(self.first, self.last)
+
+    def cut(self, first: int | None, last: int | None) -> Sequence:
+        """Frames `first` to `last`, under their own numbers. None leaves that end as it is."""
+        first, last = self.first if first is None else first, self.last if last is None else last
+        if not self.first <= first <= last or (self.length is not None and last > self.last):
+            raise UtopiaError(
+                f"Cannot take frames {first}:{last} of {self.name}, which has frames {self.first}:{self.last}."
+            )
+        return replace(self, first=first, last=last)
+
+    def half(self, which: str) -> Sequence:
+        """The "first" or "second" half. Of N frames the first half has N // 2 + 1, as is usual for MOT17."""
+        if which not in ("first", "second"):
+            raise UtopiaError(f"A half is 'first' or 'second', not {which!r}.")
+        middle = self.first + len(self.numbers) // 2
+        if which == "second" and middle == self.last:
+            raise UtopiaError(f"{self.name} has too few frames to have a second half.")
+        return self.cut(None, middle) if which == "first" else self.cut(middle + 1, None)
+
+    def with_classes(self, names: Iterable[str]) -> Sequence:
+        """Keep the labels of these classes only, numbered in this order. "person" and "pedestrian" are one class."""
+        names = tuple(names)
+        self._class_indices(names)
+        return replace(self, chosen_classes=names)
+
+    def with_rules(self, name: str) -> Sequence:
+        return replace(self, rules=rules_named(name))
+
+    def _all_class_names(self) -> tuple[str, ...]:
+        return read_class_names(self.label_file or self.path, self.rules)
+
+    def _class_indices(self, names: tuple[str, ...]) -> list[int]:
+        known = self._all_class_names()
+        index_of = {name.lower(): index for index, name in enumerate(known)}
+        index_of = {_SYNONYMS[name]: index for name, index in index_of.items() if name in _SYNONYMS} | index_of
+        for name in names:
+            if name.lower() not in index_of:
+                raise UtopiaError(f"The labels of {self.name} have no class {name!r}. They have: {', '.join(known)}.")
+        return [index_of[name.lower()] for name in names]
+
+    def _image_numbers(self) -> list[int] | None:
+        if self.rules != CVAT or not isinstance(self.footage, ImageFolder):
+            return None
+        stems = [name.rpartition(".")[0] for name in self.footage.names]
+        return [int(stem) for stem in stems] if all(stem.isdecimal() for stem in stems) else None
+
+    def _footage(self) -> ImageFolder | VideoFile:
+        if self.footage is None:
+            raise UtopiaError(f"{self.path} has no frames, and they are needed here. Add its folder of images.")
+        return self.footage

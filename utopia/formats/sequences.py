@@ -1,0 +1,222 @@
+"""Finding and opening sequences in the layouts that data sets ship in."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from utopia.errors import UtopiaError
+from utopia.formats.export import write_sequence
+from utopia.formats.images import ImageFolder, OffsetImageFolder, image_names, list_frames
+from utopia.formats.labels import Labels, read_labels
+from utopia.formats.limits import MAX_FPS, MAX_FRAME_NUMBER
+from utopia.formats.rules import CVAT, DANCETRACK, MOT17, MOT20, MOTSYNTH, VISDRONE, Rules
+from utopia.formats.seqinfo import SEQINFO, SequenceInfo, read_seqinfo
+from utopia.formats.sequence import Sequence
+from utopia.formats.video import VIDEO_SUFFIXES, VideoFile
+
+__all__ = ["Labels", "Sequence", "find_sequences", "open_sequence", "write_sequence"]
+
+ASSUMED_FPS = 30.0
+MOTSYNTH_FRAME_OFFSET = 3  # what MOTSynth's own extraction script gives
+MOT17_DETECTORS = ("FRCNN", "SDP", "DPM")  # in order of preference
+
+
+def open_sequence(path: str | Path, fps: float | None = None, frame_offset: int = MOTSYNTH_FRAME_OFFSET) -> Sequence:
+    """Open a video file, a folder of frames or a sequence folder.
+
+    Args:
+        fps: frames a second, in place of what the source states.
+        frame_offset: for MOTSynth only. Label frame n is the image numbered n - `frame_offset`.
+
+    No label file is opened, unless the sequence has neither frames nor a stated length.
+    """
+    path = _existing(path)
+    if fps is not None and not 0 < fps <= MAX_FPS:
+        raise UtopiaError(f"The frame rate must be above 0 and at most {MAX_FPS:,}, not {fps:g}.")
+    parent, root = path.parent.name, path.parent.parent
+    if parent in ("mot_annotations", "frames") and _is_motsynth(root):
+        sequence = _open_motsynth(root, path.name, frame_offset)
+    elif parent in ("sequences", "annotations") and _is_visdrone(root):
+        sequence = _open_visdrone(root, path.name.removesuffix(".txt"))
+    elif path.is_dir():
+        sequence = _open_folder(path)
+    else:
+        video = VideoFile.open(path)
+        sequence = _assemble(path.stem, path, SequenceInfo(video.length, video.fps), video, MOT17, None)
+    return sequence if fps is None else replace(sequence, fps=fps, fps_is_assumed=False)
+
+
+def find_sequences(
+    path: str | Path,
+    names: Iterable[str] | None = None,
+    fps: float | None = None,
+    frame_offset: int = MOTSYNTH_FRAME_OFFSET,
+) -> list[Sequence]:
+    """Open each sequence of a folder, by name, or the one sequence that `path` is.
+
+    MOT17's three copies of a video count once. `names` picks sequences in that order, and "MOT17-09" finds
+    "MOT17-09-FRCNN". The other arguments are as for `open_sequence`.
+    """
+    path = _existing(path)
+    found = _sequence_paths(path)
+    if not found:
+        inner = [child.name for child in sorted(path.iterdir()) if child.is_dir() and _sequence_paths(child)]
+        hint = f"Try {path / inner[0]}." if inner else "Give a video, a folder of frames or a folder of sequences."
+        raise UtopiaError(f"{path} holds no sequences. {hint}")
+    by_video: dict[str, Path] = {}
+    for name in sorted(found, key=lambda name: (video_name(name), _detector_rank(name))):
+        by_video.setdefault(video_name(name), found[name])
+    if names is None:
+        return [open_sequence(place, fps, frame_offset) for place in by_video.values()]
+    names, found = [names] if isinstance(names, str) else list(names), by_video | found
+    if missing := [name for name in names if name not in found]:
+        there = ", ".join(list(by_video)[:12]) + (", ..." if len(by_video) > 12 else "")
+        raise UtopiaError(f"{path} has no sequence {', '.join(missing)}. Add it there, or choose from: {there}.")
+    return [open_sequence(found[name], fps, frame_offset) for name in names]
+
+
+def video_name(name: str) -> str:
+    """A sequence's name without the detector that MOT17 appends."""
+    return re.sub(rf"^(MOT17-\d+)-({'|'.join(MOT17_DETECTORS)})$", r"\1", name)
+
+
+def file_for(sequence: Sequence, folder: Path) -> Path:
+    """The sequence's `<name>.txt` in a folder of results or detections. Any of MOT17's copies will do."""
+    video = video_name(sequence.name)
+    for name in (sequence.name, video, *(f"{video}-{detector}" for detector in MOT17_DETECTORS)):
+        if (folder / f"{name}.txt").is_file():
+            return folder / f"{name}.txt"
+    raise UtopiaError(f"{folder / sequence.name}.txt is missing. Each sequence needs its file, even an empty one.")
+
+
+def _existing(path: str | Path) -> Path:
+    path = Path(path).expanduser()
+    if not path.exists():
+        raise UtopiaError(f"{path} does not exist. Check the path, or put the data there (see docs/datasets.md).")
+    # The layouts go by the names of the folders above. Links are kept, since users link data sets into place.
+    return path.resolve() if path.name == ".." else path.absolute()
+
+
+def _detector_rank(name: str) -> int:
+    return next((rank for rank, detector in enumerate(MOT17_DETECTORS) if name.endswith(detector)), -1)
+
+
+def _is_motsynth(root: Path) -> bool:
+    return (root / "mot_annotations").is_dir()
+
+
+def _is_visdrone(root: Path) -> bool:
+    if (root / "sequences").is_dir():
+        return not any(_has_mot_layout(child) for child in (root / "sequences").iterdir())
+    return any((root / "annotations").glob("*.txt"))
+
+
+def _has_mot_layout(folder: Path) -> bool:
+    return any((folder / name).exists() for name in (SEQINFO, "img1", "gt/gt.txt"))
+
+
+def _sequence_paths(path: Path) -> dict[str, Path]:
+    """Sequence names and the paths that open them."""
+    if not path.is_dir():
+        return {path.stem: path}
+    if _has_mot_layout(path) or (path / "rgb").is_dir():
+        return {path.name: path}
+    if _is_motsynth(path):
+        path = path / "mot_annotations"
+    elif _is_visdrone(path):
+        path = path / ("sequences" if (path / "sequences").is_dir() else "annotations")
+    children = [child for child in sorted(path.iterdir()) if not child.name.startswith(".")]
+    if path.name == "annotations" and _is_visdrone(path.parent):
+        return {child.stem: child for child in children if child.suffix == ".txt"}
+    folders = [child for child in children if child.is_dir()]
+    found = {folder.name: folder for folder in folders if _has_mot_layout(folder) or (folder / "rgb").is_dir()}
+    if found:
+        return found
+    # A rendered video among the frames, or a thumbnail among the videos, does not change what the folder is.
+    videos = [child for child in children if child.suffix.lower() in VIDEO_SUFFIXES and child.is_file()]
+    bare = {folder.name: folder for folder in folders if image_names(folder)}
+    if len(image_names(path)) > len(videos) + len(bare):
+        return {path.name: path}
+    for video in videos:
+        if bare.setdefault(video.stem, video) != video:
+            raise UtopiaError(f"{video} and {bare[video.stem]} have the same name, so their results would clash.")
+    return bare
+
+
+def _open_folder(folder: Path) -> Sequence:
+    info = read_seqinfo(folder)
+    images = _images_in(folder / info.image_folder) or _images_in(folder)
+    if images is None and not _has_mot_layout(folder):
+        raise UtopiaError(f"{folder} holds no frames, {SEQINFO} or gt/gt.txt. Give the folder of one sequence.")
+    if images and info.length and len(images.names) != info.length:
+        raise UtopiaError(
+            f"{images.folder} holds {len(images.names):,} frames, but {SEQINFO} says {info.length:,}. "
+            "Restore the frames or correct seqLength."
+        )
+    if (folder / "gt/labels.txt").is_file():
+        rules = CVAT
+    else:
+        rules = next((known for known in (MOT20, DANCETRACK) if known.name.lower() in folder.name.lower()), MOT17)
+    info = replace(info, length=len(images.names)) if images else info
+    return _assemble(folder.name, folder, info, images, rules, folder / "gt/gt.txt")
+
+
+def _open_visdrone(root: Path, name: str) -> Sequence:
+    images = _images_in(root / "sequences" / name)
+    info = SequenceInfo(len(images.names) if images else None)
+    return _assemble(name, root / "sequences" / name, info, images, VISDRONE, root / "annotations" / f"{name}.txt")
+
+
+def _open_motsynth(root: Path, name: str, frame_offset: int) -> Sequence:
+    folder, image_folder = root / "mot_annotations" / name, root / "frames" / name / "rgb"
+    info = read_seqinfo(folder)
+    if info.length is None:
+        raise UtopiaError(f"{folder / SEQINFO} is missing or has no seqLength. It comes with MOTSynth's labels.")
+    if not image_folder.is_dir():
+        return _assemble(name, folder, info, None, MOTSYNTH, folder / "gt/gt.txt")
+    if not 0 <= frame_offset <= info.length:
+        raise UtopiaError(f"The frame offset must be from 0 to {info.length}, not {frame_offset}. It is usually 3.")
+    images, first, last = OffsetImageFolder(image_folder, (), frame_offset), max(frame_offset, 1), info.length
+    for end in (first, last):
+        if not images.path_of(end).is_file():
+            raise UtopiaError(
+                f"{images.path_of(end)} is missing: it is frame {end} at a frame offset of {frame_offset}. "
+                "Set the offset that fits your extraction: 3, 1 or 0."
+            )
+    return _assemble(name, folder, info, images, MOTSYNTH, folder / "gt/gt.txt").cut(first, last)
+
+
+def _images_in(folder: Path) -> ImageFolder | None:
+    names = list_frames(folder)
+    return ImageFolder(folder, names) if names else None
+
+
+def _assemble(
+    name: str,
+    path: Path,
+    info: SequenceInfo,
+    footage: ImageFolder | VideoFile | None,
+    rules: Rules,
+    label_file: Path | None,
+) -> Sequence:
+    last = info.length
+    if last is None:
+        if label_file is None or not label_file.is_file():
+            raise UtopiaError(f"The length of {path} is unknown. Add its frames, or a {SEQINFO} with seqLength.")
+        last = max(int(part.frames.max(initial=1)) for part in read_labels(label_file, rules, None).parts)
+    if last > MAX_FRAME_NUMBER:
+        raise UtopiaError(f"{path} has {last:,} frames. The limit is {MAX_FRAME_NUMBER:,}: split it.")
+    return Sequence(
+        name=name,
+        path=path,
+        fps=info.fps or ASSUMED_FPS,
+        first=1,
+        last=last,
+        length=info.length,
+        fps_is_assumed=info.fps is None,
+        rules=rules,
+        label_file=label_file,
+        stated_size=info.size,
+        footage=footage,
+    )

@@ -1,0 +1,135 @@
+"""The one parser for text files of numbers. Every complaint names the file, the line and the cause."""
+
+import csv
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from utopia.errors import UtopiaError
+
+_PADDING = ' \t,;"\x1a'  # all that a spreadsheet's empty row holds
+_STARTS_AS_NUMBER = re.compile(r'[\s"]*[-+]?\.?\d[\d.eE+-]*[\s"]*([,;\s]|$)')
+
+
+@dataclass(frozen=True)
+class Table:
+    """The numbers of a text file.
+
+    Attributes:
+        values: (N, C) floats.
+        line_numbers: each row's line in the file, from 1.
+        header: the column names in lower case; empty if the file has none.
+    """
+
+    path: Path
+    values: np.ndarray
+    line_numbers: list[int]
+    header: list[str]
+
+    def column(self, index: int, default: float) -> np.ndarray:
+        """(N,) the values of a column that the file may lack."""
+        return self.values[:, index] if index < self.values.shape[1] else np.full(len(self.values), float(default))
+
+    def refuse(self, bad: np.ndarray, index: int, cause: str) -> None:
+        """Stop at the first row of the (N,) mask `bad`. In `cause`, `{}` stands for its value in column `index`."""
+        if bad.any():
+            row = int(bad.argmax())
+            value = f"{self.values[row, index]:.15g}"
+            raise UtopiaError(f"{self.path}, line {self.line_numbers[row]}: {cause.replace('{}', value)}")
+
+    def whole_numbers(self, index: int, name: str, lowest: int, highest: int) -> np.ndarray:
+        """(N,) a column as integers from `lowest` to `highest`."""
+        values = self.values[:, index]
+        self.refuse(values != np.rint(values), index, f"{name} {{}} is not a whole number.")
+        outside = (values < lowest) | (values > highest)
+        self.refuse(outside, index, f"{name} {{}} is outside the range {lowest:,} to {highest:,}.")
+        return values.astype(np.int64)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        raise UtopiaError(f"{path} does not exist. Check the path.") from None
+    except IsADirectoryError:
+        raise UtopiaError(f"{path} is a folder, but a text file is needed here.") from None
+    except UnicodeDecodeError:
+        raise UtopiaError(f"{path} is not UTF-8 text. Save it as plain text or CSV, in UTF-8.") from None
+
+
+def read_table(path: str | Path, required: int, wanted: int) -> Table:
+    """Read the first `wanted` columns, of which a file must have `required`.
+
+    Commas, semicolons, tabs or spaces separate them. Empty rows, `#` comments, titles and a header are skipped.
+    """
+    path = Path(path)
+    lines = read_text(path).split("\n")
+    numbers = [number for number, line in enumerate(lines, 1) if line.lstrip(_PADDING)[:1] not in ("", "#")]
+    start = next((row for row, number in enumerate(numbers) if not _is_heading(lines[number - 1])), len(numbers))
+    headings, numbers = [lines[number - 1] for number in numbers[:start]], numbers[start:]
+    header = [name.strip(" <>").lower() for name in _fields(headings[-1], _separator(headings[-1]))] if headings else []
+    if not numbers:
+        if headings and len(header) < required:
+            raise UtopiaError(f"{path} holds no rows of numbers. It starts with {headings[0][:40]!r}.")
+        return Table(path, np.zeros((0, wanted)), [], [])
+
+    rows = [lines[number - 1] for number in numbers]
+    separator = _separator(rows[0])
+    if separator == ";":  # spreadsheets use semicolons where the comma is the decimal mark
+        rows = [row.replace(",", ".") for row in rows]
+    width = min(max(len(_fields(rows[0], separator)), required), wanted)
+    try:
+        return Table(path, _parse(rows, separator, width), numbers, header)
+    except ValueError:
+        row = _first_unreadable(rows, separator, width)
+        raise UtopiaError(f"{path}, line {numbers[row]}: {_fault(rows[row], separator, width)}") from None
+
+
+def _is_heading(line: str) -> bool:
+    """A row of data with one bad field still has numbers in the others."""
+    fields = _fields(line, _separator(line) or ",")
+    return not _STARTS_AS_NUMBER.match(line) and sum(bool(_STARTS_AS_NUMBER.match(field)) for field in fields) < 3
+
+
+def _separator(line: str) -> str | None:
+    return next((mark for mark in ";\t," if mark in line), None)
+
+
+def _fields(line: str, separator: str | None) -> list[str]:
+    line = line[: csv.field_size_limit()].rstrip(" \t,;")
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if separator else line.split()
+
+
+def _parse(rows: list[str], separator: str | None, width: int) -> np.ndarray:
+    # The extra row makes a quote left open on the last row show, as on any other.
+    rows = [*rows, (separator or " ").join("0" * width)]
+    values = np.loadtxt(rows, delimiter=separator, quotechar='"', usecols=range(width), ndmin=2)
+    if len(values) != len(rows):
+        raise ValueError("An unclosed quote joined several rows.")
+    return values[:-1]
+
+
+def _first_unreadable(rows: list[str], separator: str | None, width: int) -> int:
+    start, stop = 0, len(rows)
+    while stop - start > 1:
+        middle = (start + stop) // 2
+        try:
+            _parse(rows[start:middle], separator, width)
+            start = middle
+        except ValueError:
+            stop = middle
+    return start
+
+
+def _fault(row: str, separator: str | None, width: int) -> str:
+    fields = _fields(row, separator)
+    if len(fields) < width:
+        return f"expected at least {width} columns, found {len(fields)} in {row[:60]!r}."
+    for column, field in enumerate(fields[:width], 1):
+        try:
+            float(field)
+        except ValueError:
+            return f"{field[:40]!r} in column {column} is not a plain number such as 1234.5."
+    return f"{row[:60]!r} is not a row of plain numbers."

@@ -1,0 +1,179 @@
+"""Reading and writing video files, through PyAV."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from utopia.errors import UtopiaError
+from utopia.formats.atomic import atomic_path
+from utopia.formats.images import check_size
+
+if TYPE_CHECKING:
+    import av
+    from av.container import InputContainer
+
+logger = logging.getLogger(__name__)
+
+VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".m4v", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".wmv", ".flv")
+_H264_SUFFIXES = VIDEO_SUFFIXES[:4]
+
+
+@dataclass(frozen=True)
+class VideoFile:
+    """A video as a player shows it: turned by its rotation tag, with each frame once.
+
+    Attributes:
+        length: frames counted in the file, since headers are often wrong.
+        fps: the mean rate, or None if the file gives no times.
+        size: (width, height) in pixels.
+    """
+
+    path: Path
+    length: int
+    fps: float | None
+    size: tuple[int, int]
+
+    @classmethod
+    def open(cls, path: Path) -> VideoFile:
+        with _reading(path) as (container, stream):
+            check_size(path, stream.width, stream.height)
+            length, fps = _count_frames(path, container, stream)
+        with _reading(path) as (container, stream):
+            frame = next(container.decode(stream), None)
+        if frame is None:
+            raise UtopiaError(f"{path} holds no frames that can be decoded.")
+        return cls(path, length, fps, (frame.height, frame.width) if _turns(frame) % 2 else (frame.width, frame.height))
+
+    def read(self, number: int) -> np.ndarray:
+        """Slow: decodes from the start, which is the only exact way in a video of variable rate."""
+        for _, image in self.frames(number, number):
+            return image
+        raise UtopiaError(f"{self.path} has no frame {number}.")
+
+    def frames(self, first: int, last: int) -> Iterator[tuple[int, np.ndarray]]:
+        number, told_of_damage = 0, False
+        with _reading(self.path) as (container, stream):
+            for number, frame in enumerate(container.decode(stream), 1):
+                if frame.is_corrupt and not told_of_damage:
+                    logger.warning(f"{self.path} is damaged at frame {number}. The decoder patched the picture.")
+                    told_of_damage = True
+                if number >= first:
+                    turns = _turns(frame)
+                    width, height = self.size[::-1] if turns % 2 else self.size
+                    image = frame.to_ndarray(width=width, height=height, format="bgr24")
+                    yield number, np.ascontiguousarray(np.rot90(image, turns))
+                if number == last:
+                    return
+        logger.warning(f"Only {number:,} of the {self.length:,} frames in {self.path} could be decoded.")
+
+
+class VideoWriter:
+    """Writes H.264 frame by frame, inside a `with` block. The file appears only if the block succeeds.
+
+    Players need even sides, so an odd side gains one pixel at the right or the bottom.
+    """
+
+    def __init__(self, path: str | Path, fps: float) -> None:
+        self.path, self.fps = Path(path), fps
+        if self.path.suffix.lower() not in _H264_SUFFIXES:
+            raise UtopiaError(f"Cannot write the video {path}. End its name with {', '.join(_H264_SUFFIXES)}.")
+        self._count = 0
+
+    def __enter__(self) -> VideoWriter:
+        import av
+
+        with ExitStack() as stack:
+            partial = stack.enter_context(atomic_path(self.path))
+            self._container = stack.enter_context(av.open(str(partial), "w"))
+            rate = Fraction(self.fps).limit_denominator(1001)
+            self._stream = self._container.add_stream("libx264", rate, {"crf": "20", "preset": "veryfast"})
+            stack.push(self._flush)
+            self._exits = stack.pop_all()
+        return self
+
+    def write(self, image: np.ndarray) -> None:
+        """Add an (H, W, 3) BGR uint8 frame."""
+        import av
+
+        height, width = image.shape[:2]
+        if height % 2 or width % 2:
+            image = np.pad(image, [(0, height % 2), (0, width % 2), (0, 0)], mode="edge")
+        if self._count == 0:
+            self._stream.height, self._stream.width = image.shape[:2]
+        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="bgr24")
+        frame.pts = self._count
+        self._container.mux(self._stream.encode(frame))
+        self._count += 1
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._exits.__exit__(kind, error, traceback)
+
+    def _flush(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None and self._count == 0:
+            raise UtopiaError(f"There are no frames to write to {self.path}.")
+        if kind is None:
+            self._container.mux(self._stream.encode())
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+    import av
+
+    try:
+        # An absolute path is never taken for a URL, and a playlist may name only local files.
+        with av.open(str(path.absolute()), options={"protocol_whitelist": "file"}) as container:
+            stream = container.streams.best("video")
+            # FFmpeg shows any text file as terminal art.
+            if not isinstance(stream, av.VideoStream) or not stream.codec_context or container.format.name == "tty":
+                raise UtopiaError(f"{path} holds no video. Give a video file or a folder of frames.")
+            yield container, stream
+    except av.FFmpegError as error:
+        raise UtopiaError(f"{path} is cut short, damaged or not a video: {error.strerror}.") from None
+
+
+def _count_frames(path: Path, container: InputContainer, stream: av.VideoStream) -> tuple[int, float | None]:
+    """The number of frames and their mean rate, from one pass over the packets. Refuses a file that is cut short."""
+    count, seconds, end, is_cut = 0, [], 0.0, False
+    for packet in container.demux():
+        if not packet.size:
+            continue
+        is_cut = packet.is_corrupt  # as the last packet is, when only a part of it is there
+        if packet.pts is not None:
+            end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+        # Decoders drop what an edit list hides and what comes before the first key frame.
+        if packet.stream is stream and (count or packet.is_keyframe or seconds):
+            count += not packet.is_discard
+            if packet.pts is not None:
+                seconds.append(np.nan if packet.is_discard else float(packet.pts * packet.time_base))
+    times = np.sort(seconds)
+    gaps = np.diff(times[np.isfinite(times)])
+
+    # Of the common containers, only these two state their duration reliably.
+    if container.duration and container.format.name.startswith(("mov", "matroska")):
+        is_cut |= container.duration / 1e6 - end > 2 * gaps.max(initial=0.05)
+    if is_cut:
+        raise UtopiaError(
+            f"{path} is cut short after {count:,} frames. Copy it again, or keep what is there with "
+            "`ffmpeg -i CUT_VIDEO -c copy NEW_VIDEO`."
+        )
+    nominal = float(stream.guessed_rate) if stream.guessed_rate else None
+    if len(gaps) + 1 < count or not gaps.sum():
+        return count, nominal
+    measured = float(1 / gaps.mean())
+    return count, nominal if nominal and abs(measured / nominal - 1) < 0.01 else measured
+
+
+def _turns(frame: av.VideoFrame) -> int:
+    """Anticlockwise quarter turns that make the frame upright."""
+    return round(frame.rotation / 90) % 4
