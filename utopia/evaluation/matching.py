@@ -26,7 +26,7 @@ def drop_excused(results: Rows, labels: Labels) -> Rows:
     rivals = Rows.concatenate([labels.objects, labels.unscored, labels.background]).by_frame()
     kept = np.ones(len(results), bool)
     for own, rival, distractor in zip(
-        *(frame_slices(rows, frames) for rows in (results, rivals, labels.distractors)), strict=True
+        *(rows.slices(frames) for rows in (results, rivals, labels.distractors)), strict=True
     ):
         overlaps = iou(np.vstack([rivals.boxes[rival], labels.distractors.boxes[distractor]]), results.boxes[own])
         overlaps[overlaps < MATCH_IOU - EPSILON] = 0
@@ -47,7 +47,7 @@ def pair_up(objects: Rows, results: Rows) -> dict[str, Any]:
             f"{MAX_IDENTITY_PAIRS:,} pairs. Score fewer frames at a time."
         )
     frames = np.union1d(objects.frames, results.frames)
-    slices = list(zip(frame_slices(objects, frames), frame_slices(results, frames), strict=True))
+    slices = list(zip(objects.slices(frames), results.slices(frames), strict=True))
     return {
         "num_timesteps": len(frames),
         "num_gt_ids": len(object_names),
@@ -58,8 +58,3 @@ def pair_up(objects: Rows, results: Rows) -> dict[str, Any]:
         "tracker_ids": [track_ids[found] for _, found in slices],
         "similarity_scores": [iou(objects.boxes[labelled], results.boxes[found]) for labelled, found in slices],
     }
-
-
-def frame_slices(rows: Rows, frames: np.ndarray) -> list[slice]:
-    """Where each of `frames` lies in rows that are in frame order."""
-    return [slice(start, stop) for start, stop in np.searchsorted(rows.frames, np.c_[frames, frames + 1]).tolist()]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from utopia.evaluation.matching import MATCH_IOU, frame_slices
+from utopia.evaluation.matching import MATCH_IOU
 from utopia.formats.geometry import iou
 from utopia.formats.rows import Rows
 
@@ -32,7 +32,7 @@ def judge(detections: Rows, objects: Rows, ignored: Rows) -> Verdicts:
     objects, ignored = objects.by_frame(), ignored.by_frame()
     outcomes = np.full((len(IOU_THRESHOLDS), len(detections)), MISS, np.int8)
     frames = np.unique(detections.frames)
-    for own, real, spare in zip(*(frame_slices(rows, frames) for rows in (detections, objects, ignored)), strict=True):
+    for own, real, spare in zip(*(rows.slices(frames) for rows in (detections, objects, ignored)), strict=True):
         overlaps = iou(detections.boxes[own], np.vstack([objects.boxes[real], ignored.boxes[spare]]))
         outcomes[:, own] = _judge_frame(overlaps, real.stop - real.start)
     return Verdicts(detections.scores, outcomes, len(objects))

@@ -99,10 +99,20 @@ def read_labels(path: Path, rules: Rules, length: int | None, image_numbers: lis
     unscored = (of_scored_class & ~objects) | np.isin(categories, rules.crowds)
     background = ~(objects | distractors | regions | unscored)
 
-    in_order = np.argsort(rows.frames, kind="stable")
-    chosen = [in_order[(mask & finite)[in_order]] for mask in (objects, distractors, regions, unscored, background)]
-    visibility = _visibility(table, rules)[chosen[0]]
-    return Labels(*(rows[index] for index in chosen), visibility=visibility, rules=rules)  # type: ignore[misc]
+    in_order = np.flatnonzero(finite)[np.argsort(rows.frames[finite], kind="stable")]
+
+    def chosen(mask: np.ndarray) -> np.ndarray:
+        return in_order[mask[in_order]]
+
+    return Labels(
+        objects=rows[chosen(objects)],
+        distractors=rows[chosen(distractors)],
+        regions=rows[chosen(regions)],
+        unscored=rows[chosen(unscored)],
+        background=rows[chosen(background)],
+        visibility=_visibility(table, rules)[chosen(objects)],
+        rules=rules,
+    )
 
 
 def inside_regions(rows: Rows, regions: Rows) -> np.ndarray:
@@ -110,10 +120,8 @@ def inside_regions(rows: Rows, regions: Rows) -> np.ndarray:
     inside = np.zeros(len(rows), bool)
     order = np.argsort(rows.frames, kind="stable")
     frames = np.unique(regions.frames)
-    for frame, (start, stop) in zip(
-        frames, np.searchsorted(rows.frames[order], np.c_[frames, frames + 1]), strict=True
-    ):
-        inside[order[start:stop]] = covered_fraction(rows.boxes[order[start:stop]], regions.at(frame).boxes) >= 0.5
+    for frame, own in zip(frames, rows.by_frame().slices(frames), strict=True):
+        inside[order[own]] = covered_fraction(rows.boxes[order[own]], regions.at(frame).boxes) >= 0.5
     return inside
 
 

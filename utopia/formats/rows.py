@@ -79,6 +79,11 @@ class Rows:
     def at(self, frame: int) -> Rows:
         return self.between(frame, frame)
 
+    def slices(self, frames: np.ndarray) -> list[slice]:
+        """Where each of `frames` lies in these rows, which must be in frame order."""
+        starts, stops = np.searchsorted(self.frames, frames), np.searchsorted(self.frames, frames + 1)
+        return list(map(slice, starts.tolist(), stops.tolist()))
+
     @cached_property
     def _reordered(self) -> Rows | None:
         in_order = (self.frames[1:] >= self.frames[:-1]).all()

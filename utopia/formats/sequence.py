@@ -9,13 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from utopia.errors import UtopiaError
+from utopia.formats.classes import class_indices
 from utopia.formats.images import ImageFolder
 from utopia.formats.label_cache import read_cached_labels
 from utopia.formats.labels import Labels, read_class_names, read_labels
 from utopia.formats.rules import CVAT, MOT17, MOTSYNTH, Rules, rules_named
 from utopia.formats.video import VideoFile
-
-_SYNONYMS = {"person": "pedestrian", "pedestrian": "person"}
 
 
 @dataclass(frozen=True)
@@ -82,10 +81,10 @@ class Sequence:
             labels = read_cached_labels(self.label_file, self.rules, self.length)
         else:
             labels = read_labels(self.label_file, self.rules, self.length, self._image_numbers())
-        if self.chosen_classes and (classes := self._class_indices(self.chosen_classes)) != list(
-            range(len(self._all_class_names()))
-        ):
-            labels = labels.of_classes(classes)
+        if self.chosen_classes:
+            classes = self._class_indices(self.chosen_classes)
+            if classes != list(range(len(self._all_class_names()))):  # choosing all would copy mapped labels
+                labels = labels.of_classes(classes)
         return labels.between(self.first, self.last)
 
     def cut(self, first: int | None, last: int | None) -> Sequence:
@@ -119,13 +118,7 @@ class Sequence:
         return read_class_names(self.label_file or self.path, self.rules)
 
     def _class_indices(self, names: tuple[str, ...]) -> list[int]:
-        known = self._all_class_names()
-        index_of = {name.lower(): index for index, name in enumerate(known)}
-        index_of = {_SYNONYMS[name]: index for name, index in index_of.items() if name in _SYNONYMS} | index_of
-        for name in names:
-            if name.lower() not in index_of:
-                raise UtopiaError(f"The labels of {self.name} have no class {name!r}. They have: {', '.join(known)}.")
-        return [index_of[name.lower()] for name in names]
+        return class_indices(names, self._all_class_names(), f"the labels of {self.name}")
 
     def _image_numbers(self) -> list[int] | None:
         if self.rules != CVAT or not isinstance(self.footage, ImageFolder):

@@ -144,7 +144,8 @@ def _reading(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
 
 def _count_frames(path: Path, container: InputContainer, stream: av.VideoStream) -> tuple[int, float | None]:
     """The number of frames and their mean rate, from one pass over the packets. Refuses a file that is cut short."""
-    count, seconds, end, is_cut = 0, [], 0.0, False
+    count, end, is_cut = 0, 0.0, False
+    seconds: list[float] = []
     for packet in container.demux():
         if not packet.size:
             continue

@@ -1,0 +1,1 @@
+"""Detectors that other people trained. Nothing here imports mmdet."""
