@@ -1,0 +1,1 @@
+"""Training data: pairs of frames, their views, and generated video."""

@@ -1,0 +1,74 @@
+"""Read a config, apply a user's options, and refuse keys that would do nothing."""
+
+import difflib
+import inspect
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+from mmengine.runner import Runner
+
+from utopia.errors import UtopiaError
+
+TOP_LEVEL_KEYS = {
+    *inspect.signature(Runner.__init__).parameters,
+    *("data_root", "custom_imports", "runner_type", "model_wrapper_cfg", "find_unused_parameters", "sync_bn"),
+    *("compile", "activation_checkpointing", "cudnn_benchmark"),
+} - {"self", "cfg"}
+# mmdet reads these as loose settings, so a misspelt key in them would pass unseen.
+LOOSE_SECTIONS = (".detector.train_cfg.", ".detector.test_cfg.", ".track_head.train_cfg.")
+
+
+def _unknown_key(key: str, known: Iterable[str]) -> UtopiaError:
+    close = difflib.get_close_matches(key.rsplit(".", 1)[-1], known, n=1)
+    advice = f"Did you mean '{close[0]}'?" if close else f"The keys there are {', '.join(sorted(known))}."
+    return UtopiaError(f"The config has no key '{key}'. {advice}")
+
+
+def _check_option(config: Config, key: str) -> None:
+    """Keys that a constructor receives are left for it to check."""
+    top, *middle = key.split(".")
+    if top not in TOP_LEVEL_KEYS:
+        raise _unknown_key(top, TOP_LEVEL_KEYS)
+    if any(section in key for section in LOOSE_SECTIONS):
+        section = config.get(top)
+        for name in middle:
+            if not isinstance(section, Mapping):
+                break
+            if name not in section and "type" not in section:
+                raise _unknown_key(key, section)
+            section = section.get(name)
+
+
+def _with_data_root(value: Any, data_root: str) -> Any:
+    if isinstance(value, str):
+        return value.replace("{data_root}", data_root)
+    if isinstance(value, Mapping):
+        return {key: _with_data_root(each, data_root) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(_with_data_root(each, data_root) for each in value)
+    return value
+
+
+def load_config(path: str | Path, options: Mapping[str, Any] | None = None) -> Config:
+    """``options`` maps dotted keys to values. ``{data_root}`` in any string becomes the config's ``data_root``."""
+    path = Path(path)
+    if not path.is_file() or path.suffix != ".py":
+        raise UtopiaError(f"There is no config at {path}. Give a .py file, such as configs/toy/oca_opa.py.")
+    try:
+        config = Config.fromfile(path)
+    except (SyntaxError, NameError, KeyError, TypeError, ImportError) as error:
+        raise UtopiaError(f"The config {path} cannot be read: {type(error).__name__}: {error}") from error
+    for key in set(config) - TOP_LEVEL_KEYS:
+        # Configs may have variables of their own, but not ones that look like a slip.
+        if difflib.get_close_matches(key, TOP_LEVEL_KEYS, cutoff=0.87):
+            raise _unknown_key(key, TOP_LEVEL_KEYS)
+    for key, value in (options or {}).items():
+        _check_option(config, key)
+        try:
+            config.merge_from_dict({key: value})
+        except (KeyError, TypeError) as error:
+            raise UtopiaError(f"The option '{key}' does not fit the config: {error}") from error
+    config.setdefault("work_dir", str(Path("work_dirs", path.resolve().parent.name, path.stem)))
+    return Config(_with_data_root(config.to_dict(), str(config.get("data_root", "data"))), filename=str(path))

@@ -1,0 +1,48 @@
+"""Start the UTOPIA model from a checkpoint: our own, or one of mmdet's Faster R-CNN or QDTrack."""
+
+import re
+from typing import Any
+
+from torch import Tensor
+
+from utopia.errors import UtopiaError
+from utopia.models.weights import load_exactly
+
+HEAD = "detector.roi_head.bbox_head"
+SAME_CLASS = {"person": "pedestrian"}
+
+
+def _keep_classes(weights: dict[str, Tensor], known: list[str], wanted: list[str]) -> None:
+    """Cut the second stage down to the wanted classes, if the checkpoint knows them all by name."""
+    known, wanted = ([SAME_CLASS.get(name, name) for name in names] for names in (known, wanted))
+    if not set(wanted) <= set(known) or len(weights.get(f"{HEAD}.fc_cls.bias", ())) != len(known) + 1:
+        return
+    rows = [known.index(name) for name in wanted]
+    for part in ("weight", "bias"):
+        weights[f"{HEAD}.fc_cls.{part}"] = weights[f"{HEAD}.fc_cls.{part}"][[*rows, len(known)]]
+        weights[f"{HEAD}.fc_reg.{part}"] = weights[f"{HEAD}.fc_reg.{part}"].unflatten(0, (-1, 4))[rows].flatten(0, 1)
+
+
+def load_into_utopia(model: Any, checkpoint: dict[str, Any], origin: str, to_train: bool) -> None:
+    """Fill student and teacher. Only a run that goes on to train may lack the embedding head."""
+    weights, meta = dict(checkpoint["state_dict"]), checkpoint["meta"]
+    classes = list(meta.get("dataset_meta", {}).get("classes") or meta.get("CLASSES") or ())
+    if any(key.startswith("student.") for key in weights):
+        load_exactly(model, weights, origin)
+        if not to_train and classes != list(model.classes):
+            raise UtopiaError(f"{origin} was trained on {classes}, not {list(model.classes)}; set model.classes.")
+        return
+    # Caffe-style ResNets have the same shapes, so nothing else would notice that they compute something different.
+    styles = re.findall(r"style=['\"](caffe|pytorch)", str(meta.get("cfg") or meta.get("config")))
+    if styles and styles[0] != model.student.detector.backbone.style:
+        raise UtopiaError(
+            f"{origin} has a {styles[0]}-style ResNet and the config does not. For mmdet's QDTrack weights, "
+            "build the scenario on configs/_base_/mmdet_qdtrack.py; otherwise use configs/_base_/resnet50.py."
+        )
+    if not any(key.startswith("detector.") for key in weights):
+        weights = {f"detector.{key}": value for key, value in weights.items()}
+    if to_train and not any(key.startswith("track_head.") for key in weights):
+        weights |= model.student.track_head.state_dict(prefix="track_head.")
+    _keep_classes(weights, classes, list(model.classes))
+    load_exactly(model.student, weights, origin)
+    model.teacher.load_state_dict(model.student.state_dict())

@@ -1,0 +1,152 @@
+"""mmengine's runner, with safe checkpoints, plain errors, and distributed runs on CPUs too."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.config import Config
+from mmengine.model import MMDistributedDataParallel, is_model_wrapper
+from mmengine.registry import RUNNERS
+from mmengine.runner import Runner
+
+from utopia.engine.checkpoints import read_checkpoint, write_checkpoint
+from utopia.engine.config import load_config
+from utopia.engine.hooks import diverged
+from utopia.engine.pretrained import load_into_utopia
+from utopia.errors import UtopiaError
+from utopia.models.weights import load_exactly
+
+__all__ = ["UtopiaRunner", "bare_model", "build_runner", "load_config", "use_mixed_precision"]
+
+
+def bare_model(runner: Runner) -> Any:
+    return runner.model.module if is_model_wrapper(runner.model) else runner.model
+
+
+@contextlib.contextmanager
+def building(section: str) -> Iterator[None]:
+    """What a constructor refuses is a mistake in the config."""
+    try:
+        yield
+    except (TypeError, KeyError, ValueError, AssertionError) as error:
+        cause = str(error).strip("'\"").splitlines()[0] if str(error) else type(error).__name__
+        raise UtopiaError(f"The config's {section} cannot be built: {cause}. Correct that key or value.") from error
+
+
+@RUNNERS.register_module()
+class UtopiaRunner(Runner):
+    """Checkpoints hold tensors and plain values only, with the model's config as JSON."""
+
+    def setup_env(self, env_cfg: dict[str, Any]) -> None:
+        if self.distributed and not torch.cuda.is_available() and not torch.distributed.is_initialized():
+            # mmengine's launchers all select a GPU first.
+            for name, slurm_name in (("RANK", "PROCID"), ("WORLD_SIZE", "NTASKS"), ("LOCAL_RANK", "LOCALID")):
+                if self.launcher == "slurm":
+                    os.environ[name] = os.environ[f"SLURM_{slurm_name}"]
+            torch.distributed.init_process_group("gloo")
+        super().setup_env(env_cfg)
+
+    def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: torch.nn.Module) -> torch.nn.Module:
+        if self.distributed and not torch.cuda.is_available():
+            unused = self.cfg.get("find_unused_parameters", False)
+            return MMDistributedDataParallel(module=model, broadcast_buffers=False, find_unused_parameters=unused)
+        return super().wrap_model(model_wrapper_cfg, model)
+
+    def build_train_loop(self, loop: Any) -> Any:
+        with building("train_cfg or train_dataloader"):
+            return super().build_train_loop(loop)
+
+    def build_test_loop(self, loop: Any) -> Any:
+        with building("test_cfg, test_dataloader or test_evaluator"):
+            return super().build_test_loop(loop)
+
+    def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
+        with building("optim_wrapper"):
+            return super().build_optim_wrapper(optim_wrapper)
+
+    def build_param_scheduler(self, scheduler: Any) -> Any:
+        with building("param_scheduler"):
+            return super().build_param_scheduler(scheduler)
+
+    def scale_lr(self, optim_wrapper: Any, auto_scale_lr: dict[str, Any] | None = None) -> None:
+        if auto_scale_lr:
+            # Accumulated batches are one batch to the optimiser.
+            batch_size = auto_scale_lr["base_batch_size"] / optim_wrapper._accumulative_counts
+            auto_scale_lr = {**auto_scale_lr, "base_batch_size": batch_size}
+        super().scale_lr(optim_wrapper, auto_scale_lr)
+
+    def load_or_resume(self) -> None:
+        """``resume`` is a checkpoint, or true for the work folder's last one. It goes before ``load_from``."""
+        if self._has_loaded:
+            return
+        if isinstance(self._resume, str):
+            self.resume(self._resume)
+        elif self._resume and Path(self.work_dir, "last_checkpoint").exists():
+            self.resume(self.work_dir)
+        elif self._load_from:
+            self.load_checkpoint(self._load_from)
+
+    def load_checkpoint(self, filename: str, *_args: Any, **_options: Any) -> dict[str, Any]:
+        checkpoint, model = read_checkpoint(filename), bare_model(self)
+        if hasattr(model, "student"):
+            load_into_utopia(model, checkpoint, filename, to_train=not isinstance(self._train_loop, dict | None))
+        else:
+            load_exactly(model, checkpoint["state_dict"], filename)
+        self._has_loaded = True
+        self.logger.info(f"Loaded {filename}")
+        return checkpoint
+
+    def resume(self, filename: str, *_args: Any, **_options: Any) -> None:
+        checkpoint = self.load_checkpoint(filename)
+        meta = checkpoint["meta"]
+        if "optimizer" not in checkpoint or "format_version" not in meta:
+            raise UtopiaError(f"{filename} holds no run to resume; start a new one from it with load_from.")
+        self.train_loop._epoch, self.train_loop._iter = meta["epoch"], meta["iter"]
+        self.set_randomness(**{**self._randomness_cfg, "seed": meta["seed"]})
+        self.message_hub.update_info("keep_ckpt_ids", meta["kept"])
+        self.optim_wrapper.load_state_dict(checkpoint["optimizer"])
+        for scheduler, state in zip(self.param_schedulers or [], checkpoint["param_schedulers"], strict=True):
+            scheduler.load_state_dict(state)
+        self.logger.info(f"Resumed after step {self.iter}")
+
+    def save_checkpoint(
+        self, out_dir: str, filename: str, *_args: Any, meta: dict[str, Any] | None = None, **options: Any
+    ) -> None:
+        weights = bare_model(self).state_dict()
+        if broken := next((key for key, value in weights.items() if not value.isfinite().all()), None):
+            raise diverged(self, f"the weight {broken}")
+        described = {
+            "epoch": self.epoch,
+            "iter": self.iter,
+            "seed": self.seed,
+            "kept": list(self.message_hub.get_info("keep_ckpt_ids", [])),
+            "dataset_meta": getattr(self.train_dataloader.dataset, "metainfo", {}),
+            "model": json.dumps(self.cfg.to_dict()["model"]),
+        }
+        checkpoint = {"meta": described | (meta or {}), "state_dict": weights}
+        if options.get("save_optimizer", True):
+            checkpoint["optimizer"] = self.optim_wrapper.state_dict()
+            checkpoint["param_schedulers"] = [scheduler.state_dict() for scheduler in self.param_schedulers or []]
+        self.call_hook("before_save_checkpoint", checkpoint=checkpoint)
+        write_checkpoint(Path(out_dir, filename), checkpoint)
+
+
+def use_mixed_precision(config: Config) -> None:
+    if torch.cuda.is_available():
+        config.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
+    elif "network" in config.model:
+        # mmengine's wrapper refuses the CPU, and bfloat16 needs no loss scale.
+        config.model.network.precision = "bfloat16"
+
+
+def build_runner(config: Config) -> UtopiaRunner:
+    backbone = config.model.get("network", {}).get("detector", {}).get("backbone", {})
+    if config.get("load_from") and backbone.get("weights"):
+        # The checkpoint replaces them, so there is nothing to download.
+        backbone["weights"] = None
+    with building("model or runtime"):
+        return UtopiaRunner.from_cfg(config)

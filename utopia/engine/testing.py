@@ -1,0 +1,84 @@
+"""The test loop: track each sequence, write its results, and score them all."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mmdet.registry import LOOPS, TASK_UTILS
+from mmengine.dist import all_gather_object
+from mmengine.runner import BaseLoop, Runner
+
+from utopia.datasets.videos import open_videos
+from utopia.engine.inference import TrainedDetector
+from utopia.engine.runner import bare_model
+from utopia.evaluation.scoring import score
+from utopia.evaluation.tables import format_scores
+from utopia.formats.atomic import atomic_path
+from utopia.formats.sequences import Sequence
+from utopia.formats.tables import Rows, write_results
+
+
+@LOOPS.register_module()
+class TrackingTestLoop(BaseLoop):
+    """Ranks share out whole sequences, so there may be more ranks than videos.
+
+    Args:
+        dataloader: ``videos``; see ``open_videos``.
+        evaluator: ``rules``, a name or None to follow the labels' layout; ``format_only`` to skip the scoring.
+        tracker: the config of a tracker, which is built anew for each sequence with its ``fps``.
+    """
+
+    def __init__(
+        self, runner: Runner, dataloader: dict[str, Any], evaluator: dict[str, Any], tracker: dict[str, Any]
+    ) -> None:
+        self._runner, self.tracker = runner, tracker
+        self._set_scoring(**evaluator)
+        self.sequences = self.open_sequences(**dataloader)
+        # Mistakes should show now, not after the first video.
+        TASK_UTILS.build(tracker)
+        for sequence in () if self.format_only else self.sequences:
+            sequence.labels()
+
+    def _set_scoring(self, rules: str | None = None, format_only: bool = False) -> None:
+        self.rules, self.format_only = rules, format_only
+
+    def open_sequences(self, videos: list[dict[str, Any]]) -> list[Sequence]:
+        """The sequences, with the model's classes."""
+        classes = bare_model(self.runner).classes
+        return [replace(sequence, chosen_classes=classes) for sequence in open_videos(videos)]
+
+    def track(self, sequence: Sequence) -> Iterator[tuple[Rows, Rows]]:
+        """Each frame's tracks and detections."""
+        tracker = TASK_UTILS.build(self.tracker, default_args={"fps": sequence.fps})
+        found = TrainedDetector(bare_model(self.runner)).detect(image for _, image in sequence.frames())
+        for number, (detections, embeddings) in zip(sequence.numbers, found, strict=True):
+            tracks = tracker.update(detections, embeddings)
+            yield Rows.from_tracks(number, tracks), Rows.from_detections(number, detections)
+
+    def _file(self, kind: str, sequence: Sequence) -> Path:
+        return Path(self.runner.work_dir, kind, f"{sequence.name}.txt")
+
+    def run(self) -> dict[str, Any]:
+        """Writes ``results/``, ``detections/`` and ``scores.json``. Returns the scores, on rank 0."""
+        self.runner.model.eval()
+        mine = {}
+        for sequence in self.sequences[self.runner.rank :: self.runner.world_size]:
+            self.runner.logger.info(f"Tracking {sequence.name}, frames {sequence.first} to {sequence.last}")
+            mine[sequence.name] = [Rows.concatenate(parts) for parts in zip(*self.track(sequence), strict=True)]
+        # Ranks need not share a file system.
+        everyone = {name: rows for share in all_gather_object(mine) for name, rows in share.items()}
+        if self.runner.rank:
+            return {}
+        tracks, detections = ({each: everyone[each.name][part] for each in self.sequences} for part in (0, 1))
+        for kind, rows in (("results", tracks), ("detections", detections)):
+            for sequence in self.sequences:
+                write_results(self._file(kind, sequence), rows[sequence], len(sequence.class_names) > 1)
+        if self.format_only:
+            return {}
+        scores = score(tracks, self.rules, detections)
+        self.runner.logger.info(f"Scores of {Path(self.runner.work_dir, 'results')}\n{format_scores(scores)}")
+        with atomic_path(Path(self.runner.work_dir, "scores.json")) as partial:
+            partial.write_text(json.dumps(scores, indent=1), encoding="utf-8")
+        return scores

@@ -1,0 +1,98 @@
+"""The training loop. A step's samples and random numbers follow from the seed and the step's number."""
+
+import math
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from mmdet.registry import DATASETS, HOOKS, LOOPS
+from mmengine.hooks import Hook
+from mmengine.runner import IterBasedTrainLoop, Runner
+from torch.utils.data import DataLoader
+
+from utopia.datasets.pairs import Draw
+from utopia.engine.runner import bare_model
+from utopia.errors import UtopiaError
+
+
+class StepBatches:
+    """This rank's share of each step's samples. Its length is the number of steps in an epoch."""
+
+    def __init__(self, samples_per_epoch: int, batch_size: int, rank: int, ranks: int) -> None:
+        self.batch_size, self.rank, self.ranks = batch_size, rank, ranks
+        self.steps_per_epoch = math.ceil(samples_per_epoch / (batch_size * ranks))
+        self.seed, self.steps, self.burn_in_steps = 0, range(0), 0
+
+    def __len__(self) -> int:
+        return self.steps_per_epoch
+
+    def __iter__(self) -> Iterator[list[Draw]]:
+        for step in self.steps:
+            first = (step * self.ranks + self.rank) * self.batch_size
+            yield [Draw(self.seed, first + offset, step >= self.burn_in_steps) for offset in range(self.batch_size)]
+
+
+@LOOPS.register_module()
+class AdaptationLoop(IterBasedTrainLoop):
+    """Trains on the source alone, then on both domains. A resumed run starts at its step with no data to skip.
+
+    Args:
+        dataloader: ``dataset``, ``batch_size`` (pairs from each domain, on each rank), and DataLoader's options.
+        max_iters: the number of steps. Without it, ``max_epochs`` passes over the target's frames.
+        burn_in: the share of the steps that comes before the target is used.
+    """
+
+    def __init__(
+        self,
+        runner: Runner,
+        dataloader: dict[str, Any],
+        max_iters: int | None = None,
+        max_epochs: int = 1,
+        burn_in: float = 0.0,
+    ) -> None:
+        if not 0 <= burn_in <= 1:
+            raise UtopiaError(f"train_cfg.burn_in is {burn_in}; give a share of the steps, from 0 to 1.")
+        options = dict(dataloader)
+        dataset = DATASETS.build(options.pop("dataset"), default_args={"classes": bare_model(runner).classes})
+        self.batches = StepBatches(len(dataset), options.pop("batch_size"), runner.rank, runner.world_size)
+        loader = DataLoader(dataset, batch_sampler=self.batches, collate_fn=list, **options)
+        super().__init__(runner, loader, max_iters or max_epochs * len(self.batches))
+        self.batches.burn_in_steps = round(burn_in * self.max_iters)
+
+    def run(self) -> torch.nn.Module:
+        self.runner.call_hook("before_train")
+        self.runner.call_hook("before_train_epoch")
+        self.batches.seed, self.batches.steps = self.runner.seed, range(self.iter, self.max_iters)
+        self.runner.model.train()
+        for batch in self.dataloader:
+            # mmdet's samplers use the global generators.
+            seed = int(np.random.SeedSequence([self.runner.seed, self.iter, self.runner.rank]).generate_state(1)[0])
+            for set_seed in (random.seed, np.random.seed, torch.manual_seed):
+                set_seed(seed)
+            self.run_iter(batch)
+            if self.stop_training:
+                break
+        self.runner.call_hook("after_train_epoch")
+        self.runner.call_hook("after_train")
+        return self.runner.model
+
+
+@HOOKS.register_module()
+class AverageTeacherHook(Hook):
+    """Moves the teacher towards the student by ``momentum`` after each step.
+
+    Early on it moves faster, so that a short run's teacher does not hold on to the random start.
+    """
+
+    def __init__(self, momentum: float) -> None:
+        self.momentum = momentum
+
+    @torch.no_grad()
+    def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+        model = bare_model(runner)
+        share = max(self.momentum, 9 / (runner.iter + 10))
+        torch._foreach_lerp_([*model.teacher.parameters()], [*model.student.parameters()], share)
+        for averaged, current in zip(model.teacher.buffers(), model.student.buffers(), strict=True):
+            averaged.copy_(current)

@@ -1,0 +1,63 @@
+"""Serve the two compiled mmcv operators that Faster R-CNN needs from torchvision, so that mmcv-lite is enough."""
+
+import importlib.machinery
+import importlib.util
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor
+
+EXTENSION = "mmcv._ext"
+
+
+class _TorchvisionOps(ModuleType):
+    """The calling conventions are mmcv's: RoIAlign writes into the tensor that it is given."""
+
+    @staticmethod
+    def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:
+        from torchvision.ops import nms
+
+        corners = torch.cat([boxes[:, :2], boxes[:, 2:] + offset], dim=1)
+        return nms(corners.float(), scores.float(), iou_threshold)
+
+    @staticmethod
+    def roi_align_forward(features: Tensor, rois: Tensor, output: Tensor, *_argmax: Tensor, **options: Any) -> None:
+        from torchvision.ops import roi_align
+
+        if options["pool_mode"] != 1:
+            _missing("RoIAlign with max pooling")()
+        size, scale = output.shape[2:], options["spatial_scale"]
+        output.copy_(roi_align(features, rois, size, scale, options["sampling_ratio"], options["aligned"]))
+
+    @staticmethod
+    def roi_align_backward(gradient: Tensor, rois: Tensor, _y: Tensor, _x: Tensor, out: Tensor, **options: Any) -> None:
+        sizes = (*gradient.shape[2:], *out.shape)
+        out.copy_(
+            torch.ops.torchvision._roi_align_backward(
+                gradient, rois, options["spatial_scale"], *sizes, options["sampling_ratio"], options["aligned"]
+            )
+        )
+
+    def __getattr__(self, name: str) -> Callable[..., NoReturn]:
+        # mmcv checks at import that every operator exists, used or not.
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return _missing(name)
+
+
+def _missing(name: str) -> Callable[..., NoReturn]:
+    def refuse(*_args: object, **_options: object) -> NoReturn:
+        raise NotImplementedError(f"{name} needs a compiled mmcv; install mmcv in place of mmcv-lite")
+
+    return refuse
+
+
+def provide_mmcv_ops() -> None:
+    """Leave a compiled mmcv alone; otherwise stand in for its extension module."""
+    if EXTENSION not in sys.modules and importlib.util.find_spec(EXTENSION) is None:
+        module = _TorchvisionOps(EXTENSION)
+        module.__spec__ = importlib.machinery.ModuleSpec(EXTENSION, None)
+        sys.modules[EXTENSION] = module

@@ -1,0 +1,175 @@
+"""Faster R-CNN with a QDTrack embedding head, under the parameter names of mmdet's own QDTrack."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from mmdet.models.task_modules import SamplingResult
+from mmdet.registry import MODELS
+from mmdet.structures.bbox import bbox2roi
+from mmengine.model import BaseModule
+from mmengine.structures import InstanceData
+from torch import Tensor
+from torch.nn import functional
+from torchvision.ops import batched_nms
+
+from utopia.errors import UtopiaError
+from utopia.structures import Objects
+
+PRECISIONS = ("auto", "float32", "bfloat16")
+# What counts as a detection among the boxes that the second stage was trained on.
+DETECTION_SCORE, DETECTION_NMS_IOU = 0.5, 0.5
+
+
+@dataclass(frozen=True)
+class Features:
+    """One batch after the dense layers, in float32. Each list has an entry for each pyramid level."""
+
+    pyramid: list[Tensor]  # (B, C, H, W)
+    objectness: list[Tensor]  # (B, anchors, H, W)
+    offsets: list[Tensor]  # (B, 4 * anchors, H, W)
+    image_info: list[dict[str, Any]]  # one for each image, as mmdet's heads want it
+
+
+@dataclass(frozen=True)
+class DetectorStep:
+    """A training pass over one batch. Each list has an entry for each image."""
+
+    losses: dict[str, Tensor]
+    proposals: list[Tensor]  # (P, 4)
+    sampled: list[SamplingResult]
+    logits: list[Tensor]  # (S, classes + 1), for the sampled proposals
+    offsets: list[Tensor]  # (S, 4 * classes)
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def _instances(objects: Objects) -> tuple[InstanceData, InstanceData]:
+    """The labels and the ignored boxes, as mmdet's assigners take them."""
+    ignored = torch.cat([objects.doubtful, objects.regions])
+    is_region = torch.arange(len(ignored), device=ignored.device) >= len(objects.doubtful)
+    return InstanceData(bboxes=objects.boxes, labels=objects.classes), InstanceData(bboxes=ignored, is_region=is_region)
+
+
+def sample_proposals(head: Any, proposals: Tensor, objects: Objects) -> SamplingResult:
+    """Positives and negatives among one image's proposals (P, 4), by the head's assigner and sampler."""
+    labels, ignored = _instances(objects)
+    priors = InstanceData(priors=proposals)
+    return head.bbox_sampler.sample(head.bbox_assigner.assign(priors, labels, ignored), priors, labels)
+
+
+@MODELS.register_module()
+class TrackingNetwork(BaseModule):
+    """Detects objects and embeds them.
+
+    Args:
+        detector: the config of mmdet's ``FasterRCNN``.
+        track_head: the config of mmdet's ``QuasiDenseTrackHead``.
+        pixel_mean, pixel_std: of the backbone's input, from 0 to 255, in its channel order.
+        rgb: whether that order is RGB.
+        precision: of the dense layers. "auto" is bfloat16 where the hardware has it. Boxes are always float32.
+    """
+
+    def __init__(
+        self,
+        detector: dict[str, Any],
+        track_head: dict[str, Any],
+        pixel_mean: Sequence[float] = (123.675, 116.28, 103.53),
+        pixel_std: Sequence[float] = (58.395, 57.12, 57.375),
+        rgb: bool = True,
+        precision: str = "auto",
+    ) -> None:
+        super().__init__()
+        if precision not in PRECISIONS:
+            raise UtopiaError(f"The precision is '{precision}'; choose one of {', '.join(PRECISIONS)}.")
+        self.detector = MODELS.build(detector)
+        self.track_head = MODELS.build(track_head)
+        self.register_buffer("pixel_mean", torch.tensor(pixel_mean), persistent=False)
+        self.register_buffer("pixel_std", torch.tensor(pixel_std), persistent=False)
+        self.rgb, self.precision = rgb, precision
+        self.to(memory_format=torch.channels_last)
+
+    def _dense_precision(self, device: torch.device) -> contextlib.AbstractContextManager[Any]:
+        if self.precision == "bfloat16" or (self.precision == "auto" and has_fast_bfloat16(device)):
+            return torch.autocast(device.type, torch.bfloat16)
+        return contextlib.nullcontext()
+
+    def forward(self, images: Tensor) -> Features:
+        """``images`` is (B, H, W, 3), BGR, uint8."""
+        count, height, width = images.shape[:3]
+        pixels = ((images.flip(-1) if self.rgb else images) - self.pixel_mean) / self.pixel_std
+        # Whole cells on every backbone stage keep the pyramid's levels aligned.
+        stride = 2 ** (self.detector.backbone.num_stages + 1)
+        pixels = functional.pad(pixels, (0, 0, 0, -width % stride, 0, -height % stride))
+        with self._dense_precision(images.device):
+            pyramid = self.detector.extract_feat(pixels.permute(0, 3, 1, 2))
+            objectness, offsets = self.detector.rpn_head(pyramid)
+        return Features(
+            [level.float().contiguous() for level in pyramid],
+            [level.float() for level in objectness],
+            [level.float() for level in offsets],
+            [{"img_shape": (height, width), "pad_shape": tuple(pixels.shape[1:3])}] * count,
+        )
+
+    def _propose(self, features: Features, settings: Any) -> list[InstanceData]:
+        return self.detector.rpn_head.predict_by_feat(
+            features.objectness, features.offsets, batch_img_metas=features.image_info, cfg=settings
+        )
+
+    def detect(self, features: Features) -> list[Tensor]:
+        """Each image's detections: rows ``x1 y1 x2 y2 score class``."""
+        settings = self.detector.test_cfg
+        proposals = self._propose(features, settings.rpn)
+        found = self.detector.roi_head.predict_bbox(features.pyramid, features.image_info, proposals, settings.rcnn)
+        return [torch.cat([each.bboxes, each.scores[:, None], each.labels[:, None]], dim=1) for each in found]
+
+    def embed(self, features: Features, boxes: Sequence[Tensor]) -> list[Tensor]:
+        """Each image's embeddings (N, D) for its boxes (N, 4)."""
+        embeddings = self.track_head.embed_head(self.track_head.extract_roi_feats(features.pyramid, boxes))
+        return list(embeddings.float().split([len(each) for each in boxes]))
+
+    def detector_step(self, features: Features, objects: Sequence[Objects]) -> DetectorStep:
+        """Eq. 4 for both stages, with each image's objects in its own pixels."""
+        roi_head = self.detector.roi_head
+        labels, ignored = zip(*map(_instances, objects), strict=True)
+        # The first stage knows one class, "object".
+        unnamed = [InstanceData(bboxes=each.bboxes, labels=torch.zeros_like(each.labels)) for each in labels]
+        first_stage = self.detector.rpn_head.loss_by_feat(
+            features.objectness, features.offsets, unnamed, features.image_info, list(ignored)
+        )
+        proposals = [each.bboxes for each in self._propose(features, self.detector.train_cfg.rpn_proposal)]
+        sampled = [sample_proposals(roi_head, *image) for image in zip(proposals, objects, strict=True)]
+        second_stage = roi_head.bbox_loss(features.pyramid, sampled)
+        logits, offsets = second_stage["cls_score"].float(), second_stage["bbox_pred"].float()
+        losses = {
+            "rpn_class": sum(first_stage["loss_rpn_cls"]),
+            "rpn_box": sum(first_stage["loss_rpn_bbox"]),
+            # mmdet leaves the key out when every proposal is ignored; all ranks need the same keys.
+            "class": second_stage["loss_bbox"].get("loss_cls", logits.sum()),
+            "box": second_stage["loss_bbox"]["loss_bbox"],
+        }
+        counts = [len(each.priors) for each in sampled]
+        return DetectorStep(losses, proposals, sampled, list(logits.split(counts)), list(offsets.split(counts)))
+
+    def detections_with_gradient(self, step: DetectorStep, image: int) -> Tensor:
+        """The boxes (N, 4) that the second stage detected in one image of a training pass."""
+        sampled = step.sampled[image]
+        scores, classes = step.logits[image].detach().softmax(dim=1)[:, :-1].max(dim=1)
+        # Labels that the sampler added as proposals are not detections.
+        scores[: len(sampled.pos_is_gt)] *= 1 - sampled.pos_is_gt.float()
+        found = (scores > DETECTION_SCORE).nonzero()[:, 0]
+        offsets = step.offsets[image].unflatten(1, (-1, 4))[found, classes[found]]
+        boxes = self.detector.roi_head.bbox_head.bbox_coder.decode(sampled.priors[found], offsets)
+        return boxes[batched_nms(boxes.detach(), scores[found], classes[found], DETECTION_NMS_IOU)]
+
+    def score_entropy(self, features: Features) -> Tensor:
+        """The mean entropy of the second stage's class scores over all proposals, in nats."""
+        rois = bbox2roi([each.bboxes for each in self._propose(features, self.detector.test_cfg.rpn)])
+        logits = self.detector.roi_head._bbox_forward(features.pyramid, rois)["cls_score"].float()
+        return -(logits.softmax(dim=1) * logits.log_softmax(dim=1)).sum() / max(len(rois), 1)

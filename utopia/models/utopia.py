@@ -1,0 +1,180 @@
+"""Algorithm 1: one step's losses on the source and the target."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from mmdet.registry import MODELS, TASK_UTILS
+from mmengine.model import BaseDataPreprocessor, BaseModel
+from torch import Tensor
+from torch.nn import functional
+from torchvision.ops import box_iou
+
+from utopia.errors import UtopiaError
+from utopia.models.agreement import agreement_loss
+from utopia.models.association import multi_positive_loss, one_to_one_loss, plan_loss
+from utopia.models.network import DetectorStep, Features, sample_proposals
+from utopia.structures import Frame, Objects, Sample, View
+
+NEGATIVES = ("others", "least")
+
+
+@dataclass(frozen=True)
+class LossWeights:
+    """One switch for each loss; 0 leaves it out. The source's detection loss has weight 1."""
+
+    multi_positive: float = 0.25
+    agreement: float = 0.0
+    plan: float = 0.0
+    target_detection: float = 0.0
+    target_association: float = 0.0
+    target_entropy: float = 0.0
+
+
+class _SamplesToDevice(BaseDataPreprocessor):
+    def forward(self, data: Sequence[Sample], training: bool = False) -> dict[str, list[Sample]]:
+        def move(frames: tuple[Frame, ...]) -> Any:
+            return tuple(frame.to(self.device) for frame in frames)
+
+        return {"samples": [replace(each, source=move(each.source), target=move(each.target)) for each in data]}
+
+
+def _images(views: Sequence[View]) -> Tensor:
+    return torch.stack([view.image for view in views])
+
+
+@MODELS.register_module()
+class UTOPIA(BaseModel):
+    """A student that learns, and a teacher that averages it. The teacher labels the target and does the tracking.
+
+    Args:
+        network: the config of a ``TrackingNetwork``.
+        classes: the class names, which set the size of the detector's head.
+        short_side: frames are resized to this many pixels on their shorter side for tracking.
+        labeller: the config of what makes pseudo-labels from two views.
+        transport: the config of the Sinkhorn solver.
+        loss_weights: see ``LossWeights``.
+        negatives: of the 1:1 loss; see ``one_to_one_loss``.
+    """
+
+    def __init__(
+        self,
+        network: dict[str, Any],
+        classes: Sequence[str],
+        short_side: int,
+        labeller: dict[str, Any],
+        transport: dict[str, Any],
+        loss_weights: dict[str, float],
+        negatives: str = "others",
+    ) -> None:
+        super().__init__(data_preprocessor=_SamplesToDevice())
+        if negatives not in NEGATIVES:
+            raise UtopiaError(f"model.negatives is '{negatives}'; choose one of {', '.join(NEGATIVES)}.")
+        network = copy.deepcopy(network)
+        network["detector"]["roi_head"]["bbox_head"]["num_classes"] = len(classes)
+        self.student = MODELS.build(network)
+        self.teacher = copy.deepcopy(self.student).requires_grad_(False).eval()
+        self.transport = MODELS.build(transport)
+        self.labeller = TASK_UTILS.build(labeller)
+        self.weights = LossWeights(**loss_weights)
+        self.classes, self.short_side, self.negatives = tuple(classes), short_side, negatives
+
+    def init_weights(self) -> None:
+        self.student.init_weights()
+        self.teacher.load_state_dict(self.student.state_dict())
+
+    def train(self, mode: bool = True) -> "UTOPIA":
+        self.training = mode
+        self.student.train(mode)
+        return self
+
+    def forward(self, samples: Sequence[Sample], mode: str = "loss") -> dict[str, Tensor]:
+        """The weighted losses of one step. Their names depend on the config and the step, never on the pictures."""
+        losses = self._source_losses([sample.source for sample in samples], samples[0].adapting)
+        if samples[0].target:
+            losses |= self._target_losses([frame for sample in samples for frame in sample.target])
+        return losses
+
+    def _source_losses(self, pairs: Sequence[tuple[Frame, Frame]], adapting: bool) -> dict[str, Tensor]:
+        """Each pair fills three places in the batch: two views of the key frame, then one of the nearby frame."""
+        frames = [frame for pair in pairs for frame in pair]
+        views = [view for frame in frames for view in frame.views]
+        objects = [view.place(frame.objects) for frame in frames for view in frame.views if frame.objects]
+        features = self.student(_images(views))
+        step = self.student.detector_step(features, objects)
+        losses = {f"loss_{name}": value for name, value in step.losses.items()}
+        if adapting and self.weights.agreement:
+            found = self.student.detections_with_gradient
+            terms = [
+                agreement_loss((found(step, key), found(step, key + 1)), (views[key], views[key + 1]))
+                for key in range(0, len(views), 3)
+            ]
+            losses["loss_agreement"] = self.weights.agreement * torch.stack(terms).mean()
+        return losses | self._one_to_many_losses(features, step, objects, adapting)
+
+    def _one_to_many_losses(
+        self, features: Features, step: DetectorStep, objects: Sequence[Objects], adapting: bool
+    ) -> dict[str, Tensor]:
+        boxes, ids = [], []
+        for image, (proposals, labels) in enumerate(zip(step.proposals, objects, strict=True)):
+            sampled = sample_proposals(self.student.track_head, proposals, labels)
+            # Key views give positives; the nearby frame gives background too.
+            boxes.append(sampled.priors if image % 3 == 2 else sampled.pos_priors)
+            known = labels.ids[sampled.pos_assigned_gt_inds]
+            ids.append(functional.pad(known, (0, len(boxes[-1]) - len(known)), value=-1))
+        embeddings = self.student.embed(features, boxes)
+        terms, identities, belongs = [], [], []
+        for key in range(0, len(boxes), 3):
+            key_embeddings, key_ids = torch.cat(embeddings[key : key + 2]), torch.cat(ids[key : key + 2])
+            same = (key_ids[:, None] == ids[key + 2]) & (key_ids[:, None] >= 0)
+            terms.append(multi_positive_loss(key_embeddings @ embeddings[key + 2].T, same, ~same))
+            present = key_ids[key_ids >= 0].unique()[:, None]
+            identities.append((present == key_ids).float() @ key_embeddings)
+            belongs.append(present == ids[key + 2])
+        losses = {"loss_multi_positive": self.weights.multi_positive * torch.stack(terms).mean()}
+        if adapting and self.weights.plan:
+            losses["loss_plan"] = self.weights.plan * plan_loss(self.transport, identities, embeddings[2::3], belongs)
+        return losses
+
+    @torch.no_grad()
+    def label(self, frames: Sequence[Frame]) -> list[Objects]:
+        """Each target frame's objects, in its own pixels: its labels in a supervised arm, else the teacher's."""
+        if frames[0].objects is not None:
+            return [frame.objects for frame in frames if frame.objects]
+        views = [view for frame in frames for view in frame.teacher_views]
+        found = self.teacher.detect(self.teacher(_images(views)))
+        return [self.labeller(found[first : first + 2], views[first : first + 2]) for first in range(0, len(views), 2)]
+
+    def _target_losses(self, frames: Sequence[Frame]) -> dict[str, Tensor]:
+        """``frames`` alternates a frame and its successor."""
+        views = [frame.views[0] for frame in frames]
+        features = self.student(_images(views))
+        losses = {}
+        if self.weights.target_entropy:
+            losses["loss_target_entropy"] = self.weights.target_entropy * self.student.score_entropy(features)
+        if not (self.weights.target_detection or self.weights.target_association):
+            return losses
+        objects = [view.place(labels) for view, labels in zip(views, self.label(frames), strict=True)]
+        losses["target_objects"] = torch.tensor(sum(len(each.boxes) for each in objects) / len(objects))
+        if self.weights.target_detection:
+            for name, value in self.student.detector_step(features, objects).losses.items():
+                losses[f"loss_target_{name}"] = self.weights.target_detection * value
+        if self.weights.target_association:
+            association = self._one_to_one_loss(features, views, objects)
+            losses["loss_target_association"] = self.weights.target_association * association
+        return losses
+
+    def _one_to_one_loss(self, features: Features, views: Sequence[View], objects: Sequence[Objects]) -> Tensor:
+        embeddings = self.student.embed(features, [each.boxes for each in objects])
+        boxes = [view.to_frame(each.boxes) for view, each in zip(views, objects, strict=True)]
+        terms = []
+        for first in range(0, len(views), 2):
+            before, after = embeddings[first : first + 2]
+            plan, paired = self.transport.one_to_one(before, after)
+            # Between neighbouring frames, one object overlaps itself and keeps its class.
+            paired &= box_iou(*boxes[first : first + 2]) > 0
+            paired &= objects[first].classes[:, None] == objects[first + 1].classes
+            terms.append(one_to_one_loss(before @ after.T, plan, paired, self.negatives))
+        return torch.stack(terms).mean()

@@ -1,0 +1,35 @@
+"""Put weights into a module, or refuse them with the keys that do not fit."""
+
+from collections.abc import Mapping
+
+from torch import Tensor, nn
+
+from utopia.errors import UtopiaError
+
+KEYS_SHOWN = 6
+
+
+def load_exactly(module: nn.Module, weights: Mapping[str, Tensor], origin: object) -> None:
+    """Load ``weights``, which must have the module's keys and shapes. ``origin`` names them in the error."""
+    # Older checkpoints lack batch norm's step counter, which no output depends on.
+    needed = {key: value for key, value in module.state_dict().items() if not key.endswith("num_batches_tracked")}
+    faults = {
+        "missing": [key for key in needed if key not in weights],
+        "unexpected": [key for key in weights if key not in needed and not key.endswith("num_batches_tracked")],
+        "of another shape": [
+            f"{key} is {tuple(weights[key].shape)}, not {tuple(value.shape)}"
+            for key, value in needed.items()
+            if key in weights and weights[key].shape != value.shape
+        ],
+    }
+    listed = [
+        f"{len(keys)} {fault} ({', '.join(keys[:KEYS_SHOWN])}{', ...' * (len(keys) > KEYS_SHOWN)})"
+        for fault, keys in faults.items()
+        if keys
+    ]
+    if listed:
+        raise UtopiaError(
+            f"The weights in {origin} do not fit the model: {'; '.join(listed)}. "
+            "Use the config that they were trained with, or other weights."
+        )
+    module.load_state_dict(weights, strict=False)
