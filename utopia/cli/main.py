@@ -1,9 +1,15 @@
 """The `utopia` command and its subcommands."""
 
+import io
+import sys
+
 import typer
 
+from utopia.cli.demo import demo
+from utopia.cli.draw import draw
 from utopia.cli.errors import plain_errors
 from utopia.cli.evaluate import evaluate
+from utopia.cli.export import export, submit
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -11,10 +17,16 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 @app.callback()
 def utopia() -> None:
     """Track objects in video, adapt a tracker to your own footage with no labels, and score the tracks."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot spell must not end a run
 
 
 COMMANDS = {
+    "demo": demo,
     "eval": evaluate,
+    "draw": draw,
+    "export": export,
+    "submit": submit,
 }
 for name, command in COMMANDS.items():
     app.command(name)(plain_errors()(command))

@@ -14,8 +14,9 @@ from utopia.formats.classes import class_indices
 from utopia.formats.geometry import is_proper
 
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
-CONFIDENT_SCORE = 0.5
-CROWDED_FRACTION = 0.7  # of the detector's limit on boxes
+# A frame is crowded when boxes of this score fill this fraction of the detector's limit. The score is low and every
+# class counts, because in a crowd DETR loses confidence and spends most of its boxes on bags and the like.
+CROWD_SCORE, CROWD_FRACTION = 0.3, 0.85
 _UNUSED_LABEL = "N/A"  # fills the gaps in COCO's numbering
 
 
@@ -48,7 +49,7 @@ class PretrainedDetector:
         chosen = [known[index] for index in class_indices(self.class_names, known, str(model))]
         self._class_of_label = {label: chosen.index(name) for label, name in config.id2label.items() if name in chosen}
         self._processor, network = _load_network(str(model), config)
-        self._network = network.to(self.device).eval()
+        self._network = network.to(self.device).to(memory_format=torch.channels_last).eval()
 
     def __call__(self, frame: np.ndarray) -> np.ndarray:
         """Detect in an (H, W, 3) BGR uint8 frame, in tiles if the crowd nears the detector's limit."""
@@ -66,8 +67,7 @@ class PretrainedDetector:
         scores = found["scores"].cpu().double().numpy()
         classes = np.array([self._class_of_label.get(label, -1) for label in found["labels"].tolist()])
         kept = (classes >= 0) & (scores >= self.min_score) & is_proper(boxes)
-        # Objects of every class use up the limit, wanted or not.
-        crowded = bool((scores >= CONFIDENT_SCORE).mean() >= CROWDED_FRACTION)
+        crowded = bool((scores >= CROWD_SCORE).mean() >= CROWD_FRACTION)
         return np.column_stack([boxes, scores, classes])[kept], crowded
 
 

@@ -9,8 +9,8 @@ from utopia.formats.geometry import iou
 # An (H, W, 3) image in; (N, 6) x1 y1 x2 y2 score class out, and whether the detector was near its limit.
 Detect = Callable[[np.ndarray], tuple[np.ndarray, bool]]
 
-TILE_FRACTION = 0.6  # of each side, so an object under a fifth of the frame is whole in some tile
-BORDER_FRACTION = 0.01  # a box this near a tile's inner border is taken as cut by it
+TILE_FRACTION = 0.6  # of each side, so that neighbouring tiles share a fifth of the image
+BORDER_FRACTION = 0.03  # of each side; a box this near a tile's inner border is taken as cut by it
 SAME_OBJECT_IOU = 0.5
 SMALLEST_SIDE = 64  # pixels; a smaller image is not split
 
@@ -48,7 +48,7 @@ def _belongs(boxes: np.ndarray, tile: np.ndarray, size: np.ndarray, strict: bool
     centres, is_far_side = (boxes[:, :2] + boxes[:, 2:]) / 2, tile[:2] > 0
     clear = np.where(is_far_side, boxes[:, :2] > tile[:2] + clearance, boxes[:, 2:] < tile[2:] - clearance)
     past_middle = np.where(is_far_side, size / 2 - centres, centres - size / 2)
-    return (clear & (past_middle <= (0 if strict else 2 * margin))).all(axis=1)
+    return (clear & (past_middle <= (0 if strict else margin))).all(axis=1)
 
 
 def _merge(views: list[np.ndarray]) -> np.ndarray:

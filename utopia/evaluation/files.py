@@ -31,12 +31,14 @@ def score_files(
         classes: the classes that the results' column 8 counts through. The labels' own by default.
         names: the sequences to score. All by default.
     """
+    if labels.is_file() and labels.parent.name != "annotations":  # VisDrone's labels are lone files
+        raise UtopiaError(f"{labels} is a file. Give the labels' sequence folder, which holds gt/gt.txt.")
     sequences = find_sequences(labels, names)
     if not results.exists():
         raise UtopiaError(f"{results} does not exist. Give a result file, or a folder of <sequence>.txt files.")
     if len(sequences) > 1 and not results.is_dir():
         raise UtopiaError(f"{labels} holds {len(sequences)} sequences, so give a folder of <sequence>.txt files.")
-    files = [file_for(sequence, results) if results.is_dir() else results for sequence in sequences]
+    files = [file_for(sequence.name, results) if results.is_dir() else results for sequence in sequences]
 
     pairs: list[tuple[Sequence, Rows]] = []
     unclassed = []

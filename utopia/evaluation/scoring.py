@@ -29,6 +29,7 @@ class _Part:
     class_name: str
     rules: str
     counts: metrics.Counts
+    has_boxes: bool
     verdicts: Verdicts | None
 
 
@@ -43,9 +44,9 @@ def score(
         detections: each sequence's detections, to add AP50 and mAP.
 
     Returns:
-        "rules", "combined", "sequences" by name and, if there are several, "classes" by name. Each set of scores
-        holds HOTA, DetA, AssA, LocA, MOTA, MOTP, MODA, IDF1, IDP, IDR, Recall and Precision in percent, and the
-        counts MT, PT, ML, IDSW, Frag, TP, FP and FN. It is plain data, ready for JSON.
+        Plain data, ready for JSON: "rules", "combined", "sequences" by name and, if there are several, the "classes"
+        that have boxes. Each set of scores holds HOTA, DetA, AssA, LocA, MOTA, MOTP, MODA, IDF1, IDP, IDR, Recall and
+        Precision in percent, and the counts MT, PT, ML, IDSW, Frag, TP, FP and FN.
     """
     pairs = list(results.items() if isinstance(results, Mapping) else results)
     names = [sequence.name for sequence, _ in pairs]
@@ -65,12 +66,15 @@ def score(
         "sequences": {name: _summarise(group) for name, group in _grouped(parts, "sequence").items()},
     }
     if len(classes := _grouped(parts, "class_name")) > 1:
-        scores["classes"] = {name: _summarise(group) for name, group in classes.items()}
+        present = {part.class_name for part in parts if part.has_boxes}
+        scores["classes"] = {name: _summarise(group) for name, group in classes.items() if name in present}
     return scores
 
 
 def _score_sequence(sequence: Sequence, tracks: Rows, detections: Rows | None) -> Iterator[_Part]:
     labels = sequence.labels()
+    if not len(labels.objects):
+        logger.warning(f"{sequence.name} has no labelled objects in frames {sequence.first} to {sequence.last}.")
     tracks = drop_excused(_checked(tracks, sequence), labels)
     if detections is not None:
         detections = _checked(detections, sequence)
@@ -80,9 +84,11 @@ def _score_sequence(sequence: Sequence, tracks: Rows, detections: Rows | None) -
         if not sequence.chosen_classes and labels.rules.scored and index + 1 not in labels.rules.scored:
             continue
         objects = labels.objects[labels.objects.classes == index]
-        counts = metrics.count(pair_up(objects, tracks[tracks.classes == index]))
+        paired = pair_up(objects, tracks[tracks.classes == index])
         verdicts = None if detections is None else judge(detections[detections.classes == index], objects, ignored)
-        yield _Part(sequence.name, name, labels.rules.name, counts, verdicts)
+        yield _Part(
+            sequence.name, name, labels.rules.name, metrics.count(paired), paired["num_timesteps"] > 0, verdicts
+        )
 
 
 def _checked(rows: Rows, sequence: Sequence) -> Rows:

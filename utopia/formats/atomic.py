@@ -31,8 +31,18 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if str(error.filename).startswith(str(partial)):  # name the file that the user asked for
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
     finally:
         if partial.is_dir():
             shutil.rmtree(partial)
         else:
             partial.unlink(missing_ok=True)
+
+
+def refuse_overwriting(output: Path, *inputs: Path | None) -> None:
+    """Stop if `output` is one of the files that the command reads."""
+    if output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
+        raise UtopiaError(f"{output} is also an input, and would be overwritten. Choose another output path.")

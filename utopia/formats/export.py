@@ -1,4 +1,4 @@
-"""Writing rows as labels: a whole sequence folder, or an upload for CVAT."""
+"""Writing rows in other programs' layouts: a sequence folder, an upload for CVAT, or a zip."""
 
 import zipfile
 from collections.abc import Iterable, Sequence
@@ -39,13 +39,18 @@ def write_sequence(
 def write_cvat(path: str | Path, rows: Rows, class_names: Sequence[str]) -> None:
     """Write tracks in CVAT's MOT 1.1 layout: as the zip that CVAT uploads if `path` ends in .zip, else as a folder."""
     files = _label_files(rows, class_names)
-    with atomic_path(path) as partial:
-        if partial.suffix.lower() != ".zip":
+    if Path(path).suffix.lower() == ".zip":
+        write_zip(path, files.items())
+    else:
+        with atomic_path(path) as partial:
             _write_files(partial, files)
-            return
-        with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
-            for name, text in files.items():
-                archive.writestr(name, text)
+
+
+def write_zip(path: str | Path, files: Iterable[tuple[str, str]]) -> None:
+    """Write (name, text) pairs as a zip."""
+    with atomic_path(path) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in files:
+            archive.writestr(name, text)
 
 
 def _label_files(rows: Rows, class_names: Sequence[str]) -> dict[str, str]:

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,7 @@ class ImageFolder:
 
     @cached_property
     def size(self) -> tuple[int, int]:
-        height, width = read_image(self.path_of(1)).shape[:2]
+        height, width = self.read(1).shape[:2]
         return width, height
 
     def read(self, number: int) -> np.ndarray:
@@ -80,7 +81,11 @@ def list_frames(folder: Path) -> tuple[str, ...]:
         strays = sorted(set(names) - set(commonest))
         logger.warning(f"{folder}: skipped {len(strays)} images not named like the frames, such as {strays[0]}.")
         names = commonest
-    return tuple(sorted(names, key=_natural_order))
+    ordered = sorted((_natural_order(name), name) for name in names)
+    for (place, name), (next_place, next_name) in pairwise(ordered):
+        if place == next_place:
+            raise UtopiaError(f"{folder} holds both {name} and {next_name} for one frame. Move one set elsewhere.")
+    return tuple(name for _, name in ordered)
 
 
 def read_image(path: Path) -> np.ndarray:
@@ -121,6 +126,6 @@ def check_size(path: Path, width: int, height: int) -> None:
         raise UtopiaError(f"{path} is {width}x{height}. The limit is {MAX_IMAGE_SIDE:,} pixels a side: scale it down.")
 
 
-def _natural_order(name: str) -> tuple[list[str | int], str]:
+def _natural_order(name: str) -> list[str | int]:
     pieces = re.split(r"(\d+)", name.rpartition(".")[0].lower())
-    return [int(piece) if position % 2 else piece for position, piece in enumerate(pieces)], name
+    return [int(piece) if position % 2 else piece for position, piece in enumerate(pieces)]

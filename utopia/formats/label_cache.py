@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import sys
 from functools import lru_cache
 from pathlib import Path
 
@@ -25,14 +26,14 @@ def read_cached_labels(path: Path, rules: Rules, length: int | None) -> Labels:
     return _load(path.absolute(), rules, length, (status.st_size, status.st_mtime_ns))
 
 
-@lru_cache(maxsize=32)  # each mapping holds a file descriptor
+@lru_cache(maxsize=32)
 def _load(path: Path, rules: Rules, length: int | None, stamp: tuple[int, int]) -> Labels:
     from platformdirs import user_cache_path
 
     key = hashlib.sha256(repr((_LAYOUT_VERSION, str(path), rules, length, stamp)).encode()).hexdigest()[:32]
     cache = Path(os.environ.get("UTOPIA_CACHE") or user_cache_path("utopia")) / "labels" / f"{key}.npy"
     try:
-        return _unpack(np.asarray(np.load(cache, mmap_mode="c")))
+        return _map(cache)
     except (OSError, ValueError, EOFError):  # not indexed yet, or damaged
         labels = read_labels(path, rules, length)
     try:
@@ -41,6 +42,16 @@ def _load(path: Path, rules: Rules, length: int | None, stamp: tuple[int, int]) 
     except OSError as error:
         _warn_once(f"Labels cannot be cached in {cache.parent} ({error.strerror}). Set UTOPIA_CACHE to another folder.")
         return labels
+    return _map(cache)
+
+
+def _map(cache: Path) -> Labels:
+    if sys.platform == "linux":
+        import resource
+
+        # Each mapping keeps a file open, and MOTSynth's 768 come close to the usual soft limit of 1,024.
+        _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
     return _unpack(np.asarray(np.load(cache, mmap_mode="c")))
 
 

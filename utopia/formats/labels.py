@@ -93,7 +93,7 @@ def read_labels(path: Path, rules: Rules, length: int | None, image_numbers: lis
         logger.warning(f"{path}: skipped {(~finite).sum()} boxes that are not finite, the first on line {line}.")
     distractors, regions = np.isin(categories, rules.distractors), np.isin(categories, rules.regions) & finite
     of_scored_class = np.isin(categories, categories if rules.scored is None else rules.scored)
-    objects = of_scored_class & finite & (table.column(tables.SCORE, 1) != 0)
+    objects = of_scored_class & finite & (table.values[:, tables.SCORE] != 0)
     tables.refuse_repeated_ids(table, rows, objects)
     objects[objects] = ~inside_regions(rows[objects], rows[regions])
     unscored = (of_scored_class & ~objects) | np.isin(categories, rules.crowds)
@@ -148,8 +148,6 @@ def _categories(table: Table, rules: Rules) -> np.ndarray:
     """(N,) column 8, or 1 throughout where it is not a class."""
     if not rules.has_categories or not (rules.regions or tables.has_classes(table)):
         return np.ones(len(table.values), np.int64)
-    if table.values.shape[1] <= tables.CLASS:
-        raise UtopiaError(f"{table.path} has no column 8, where {rules.name} labels give the category.")
     valid = rules.categories or range(1, len(read_class_names(table.path, rules)) + 1)
     return table.whole_numbers(tables.CLASS, f"{rules.name} class", valid[0], valid[-1])
 
@@ -158,5 +156,5 @@ def _visibility(table: Table, rules: Rules) -> np.ndarray:
     # Column 9 is a world coordinate in MOT15 and a grade of truncation in VisDrone.
     if not rules.has_categories or rules.regions:
         return np.ones(len(table.values))
-    values = table.column(tables.VISIBILITY, 1)
+    values = table.values[:, tables.VISIBILITY]
     return np.where(values >= 0, np.minimum(values, 1), 1)

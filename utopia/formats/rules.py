@@ -36,6 +36,7 @@ MOT17 = Rules("MOT17")
 MOT20 = Rules("MOT20", distractors=(2, 6, 7, 8, 12))
 DANCETRACK = Rules("DanceTrack")
 MOTSYNTH = Rules("MOTSynth")
+MOTSYNTH_FRAME_OFFSET = 3  # frame number minus image number, as MOTSynth's own extraction script leaves it
 VISDRONE = Rules(
     "VisDrone",
     # All ten are listed so that column 8 of a result is VisDrone's own category number.

@@ -10,7 +10,7 @@ from utopia.formats.export import write_sequence
 from utopia.formats.images import ImageFolder, OffsetImageFolder, image_names, list_frames
 from utopia.formats.labels import Labels, read_labels
 from utopia.formats.limits import MAX_FPS, MAX_FRAME_NUMBER
-from utopia.formats.rules import CVAT, DANCETRACK, MOT17, MOT20, MOTSYNTH, VISDRONE, Rules
+from utopia.formats.rules import CVAT, DANCETRACK, MOT17, MOT20, MOTSYNTH, MOTSYNTH_FRAME_OFFSET, VISDRONE, Rules
 from utopia.formats.seqinfo import SEQINFO, SequenceInfo, read_seqinfo
 from utopia.formats.sequence import Sequence
 from utopia.formats.video import VIDEO_SUFFIXES, VideoFile
@@ -18,7 +18,6 @@ from utopia.formats.video import VIDEO_SUFFIXES, VideoFile
 __all__ = ["Labels", "Sequence", "find_sequences", "open_sequence", "write_sequence"]
 
 ASSUMED_FPS = 30.0
-MOTSYNTH_FRAME_OFFSET = 3  # what MOTSynth's own extraction script gives
 MOT17_DETECTORS = ("FRCNN", "SDP", "DPM")  # in order of preference
 
 
@@ -81,13 +80,13 @@ def video_name(name: str) -> str:
     return re.sub(rf"^(MOT17-\d+)-({'|'.join(MOT17_DETECTORS)})$", r"\1", name)
 
 
-def file_for(sequence: Sequence, folder: Path) -> Path:
-    """The sequence's `<name>.txt` in a folder of results or detections. Any of MOT17's copies will do."""
-    video = video_name(sequence.name)
-    for name in (sequence.name, video, *(f"{video}-{detector}" for detector in MOT17_DETECTORS)):
-        if (folder / f"{name}.txt").is_file():
-            return folder / f"{name}.txt"
-    raise UtopiaError(f"{folder / sequence.name}.txt is missing. Each sequence needs its file, even an empty one.")
+def file_for(name: str, folder: Path) -> Path:
+    """A sequence's `<name>.txt` in a folder of results or detections. Any of MOT17's copies will do."""
+    video = video_name(name)
+    for stem in (name, video, *(f"{video}-{detector}" for detector in MOT17_DETECTORS)):
+        if (folder / f"{stem}.txt").is_file():
+            return folder / f"{stem}.txt"
+    raise UtopiaError(f"{folder / name}.txt is missing. Each sequence needs its file, even an empty one.")
 
 
 def _existing(path: str | Path) -> Path:

@@ -34,7 +34,7 @@ def read_results(path: str | Path, last_frame: int | None = None) -> Rows:
 
 def read_detections(path: str | Path, last_frame: int | None = None) -> Rows:
     """Read detections, in frame order. Column 2 is not an identity, so every id is -1."""
-    table = read_box_table(path, required=SCORE + 1)
+    table = read_box_table(path)
     return replace(rows_of(table, last_frame), classes=_classes(table)).by_frame()
 
 
@@ -42,8 +42,12 @@ def write_results(path: str | Path, rows: Rows | Iterable[Rows], several_classes
     """Write rows as they come, with boxes to 0.01 pixel. The file appears only when the last is written."""
     with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
         for part in [rows] if isinstance(rows, Rows) else rows:
-            classes = part.classes + 1 if several_classes else np.full(len(part), -1)
-            file.writelines(format_rows(part, "%.4f,%d,-1,-1", part.scores, classes))
+            file.writelines(format_results(part, several_classes))
+
+
+def format_results(rows: Rows, several_classes: bool = False) -> Iterable[str]:
+    classes = rows.classes + 1 if several_classes else np.full(len(rows), -1)
+    return format_rows(rows, "%.4f,%d,-1,-1", rows.scores, classes)
 
 
 def format_rows(rows: Rows, tail_format: str, *tail: np.ndarray) -> Iterable[str]:
@@ -53,9 +57,9 @@ def format_rows(rows: Rows, tail_format: str, *tail: np.ndarray) -> Iterable[str
     return (line % tuple(row.tolist()) for row in np.column_stack([rows.frames, rows.ids, corners, sizes, *tail]))
 
 
-def read_box_table(path: str | Path, required: int = HEIGHT + 1, wanted: int = CLASS + 1) -> Table:
+def read_box_table(path: str | Path, wanted: int = CLASS + 1) -> Table:
     """Read a file of boxes. Columns go by position, so a header that puts them elsewhere is an error."""
-    table = read_table(path, required, wanted)
+    table = read_table(path, SCORE + 1, wanted)
     for position, name in enumerate(table.header):
         usual = next((column for column, names in _USUAL_NAMES.items() if name in names), position)
         if position <= SCORE and (usual != position or name in _OTHER_BOX_NAMES):
@@ -84,7 +88,7 @@ def rows_of(table: Table, last_frame: int | None, first_frame: int = 1) -> Rows:
     corners, sizes = table.values[:, [LEFT, TOP]], table.values[:, [WIDTH, HEIGHT]]
     with np.errstate(invalid="ignore", over="ignore"):
         boxes = np.hstack([corners, corners + sizes])
-    return Rows(frames, np.full_like(frames, -1), boxes, table.column(SCORE, 1), np.zeros_like(frames))
+    return Rows(frames, np.full_like(frames, -1), boxes, table.values[:, SCORE], np.zeros_like(frames))
 
 
 def identities(table: Table) -> np.ndarray:
@@ -101,8 +105,8 @@ def refuse_repeated_ids(table: Table, rows: Rows, checked: np.ndarray) -> None:
 
 
 def has_classes(table: Table) -> bool:
-    """Whether column 8 holds classes. It may instead be missing, a filler or, as in MOT15, a world coordinate."""
-    values = table.column(CLASS, -1)
+    """Whether column 8 holds classes. It may instead be a filler or, as in MOT15, a world coordinate."""
+    values = table.values[:, CLASS]
     values = values[values != -1]
     return bool((values > 0).any() and (values == np.rint(values)).mean() >= 0.5)
 

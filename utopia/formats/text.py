@@ -10,7 +10,9 @@ import numpy as np
 from utopia.errors import UtopiaError
 
 _PADDING = ' \t,;"\x1a'  # all that a spreadsheet's empty row holds
-_STARTS_AS_NUMBER = re.compile(r'[\s"]*[-+]?\.?\d[\d.eE+-]*[\s"]*([,;\s]|$)')
+_TRAILING = " \t,;"
+_DOTTED, _THOUSANDS = re.compile(r"\b\d+\.[\d.]+"), re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
+_NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,eE+-]*\s*")
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,6 @@ class Table:
     values: np.ndarray
     line_numbers: list[int]
     header: list[str]
-
-    def column(self, index: int, default: float) -> np.ndarray:
-        """(N,) the values of a column that the file may lack."""
-        return self.values[:, index] if index < self.values.shape[1] else np.full(len(self.values), float(default))
 
     def refuse(self, bad: np.ndarray, index: int, cause: str) -> None:
         """Stop at the first row of the (N,) mask `bad`. In `cause`, `{}` stands for its value in column `index`."""
@@ -60,37 +58,49 @@ def read_text(path: Path) -> str:
 
 
 def read_table(path: str | Path, required: int, wanted: int) -> Table:
-    """Read the first `wanted` columns, of which a file must have `required`.
+    """Read the first `wanted` columns, of which each row must have `required`. The rest are -1 where absent.
 
     Commas, semicolons, tabs or spaces separate them. Empty rows, `#` comments, titles and a header are skipped.
     """
     path = Path(path)
-    lines = read_text(path).split("\n")
+    lines = read_text(path).replace(', "', ',"').split("\n")
     numbers = [number for number, line in enumerate(lines, 1) if line.lstrip(_PADDING)[:1] not in ("", "#")]
     start = next((row for row, number in enumerate(numbers) if not _is_heading(lines[number - 1])), len(numbers))
     headings, numbers = [lines[number - 1] for number in numbers[:start]], numbers[start:]
     header = [name.strip(" <>").lower() for name in _fields(headings[-1], _separator(headings[-1]))] if headings else []
     if not numbers:
-        if headings and len(header) < required:
+        if headings and (len(headings) > 1 or len(header) < required):
             raise UtopiaError(f"{path} holds no rows of numbers. It starts with {headings[0][:40]!r}.")
         return Table(path, np.zeros((0, wanted)), [], [])
 
     rows = [lines[number - 1] for number in numbers]
     separator = _separator(rows[0])
     if separator == ";":  # spreadsheets use semicolons where the comma is the decimal mark
+        _refuse_thousands(path, rows, numbers)
         rows = [row.replace(",", ".") for row in rows]
-    width = min(max(len(_fields(rows[0], separator)), required), wanted)
+    filler = f"{separator or ' '}-1" * (wanted - required)
     try:
-        return Table(path, _parse(rows, separator, width), numbers, header)
+        return Table(path, _parse(rows, separator, filler, wanted), numbers, header)
     except ValueError:
-        row = _first_unreadable(rows, separator, width)
-        raise UtopiaError(f"{path}, line {numbers[row]}: {_fault(rows[row], separator, width)}") from None
+        row = _first_unreadable(rows, separator, filler, wanted)
+        raise UtopiaError(f"{path}, line {numbers[row]}: {_fault(rows[row], separator, required)}") from None
 
 
 def _is_heading(line: str) -> bool:
     """A row of data with one bad field still has numbers in the others."""
-    fields = _fields(line, _separator(line) or ",")
-    return not _STARTS_AS_NUMBER.match(line) and sum(bool(_STARTS_AS_NUMBER.match(field)) for field in fields) < 3
+    is_number = [bool(_NUMBER.fullmatch(field)) for field in _fields(line, _separator(line))]
+    return 2 * sum(is_number) <= len(is_number) and sum(is_number) < 3
+
+
+def _refuse_thousands(path: Path, rows: list[str], line_numbers: list[int]) -> None:
+    """Where the comma may be the decimal mark, 1.234 may be a whole number, unless others such as 0.5 rule that out."""
+    dotted = [(number, text) for number, row in zip(line_numbers, rows, strict=True) for text in _DOTTED.findall(row)]
+    if dotted and all(_THOUSANDS.fullmatch(text) for _, text in dotted):
+        number, text = dotted[0]
+        raise UtopiaError(
+            f"{path}, line {number}: the point in {text} may mark decimals or thousands. "
+            "Save the file with commas between its columns and no thousands separator."
+        )
 
 
 def _separator(line: str) -> str | None:
@@ -98,36 +108,36 @@ def _separator(line: str) -> str | None:
 
 
 def _fields(line: str, separator: str | None) -> list[str]:
-    line = line[: csv.field_size_limit()].rstrip(" \t,;")
+    line = line[: csv.field_size_limit()].rstrip(_TRAILING)
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if separator else line.split()
 
 
-def _parse(rows: list[str], separator: str | None, width: int) -> np.ndarray:
+def _parse(rows: list[str], separator: str | None, filler: str, width: int) -> np.ndarray:
     # The extra row makes a quote left open on the last row show, as on any other.
-    rows = [*rows, (separator or " ").join("0" * width)]
+    rows = [*(row.rstrip(_TRAILING) + filler for row in rows), (separator or " ").join("0" * width)]
     values = np.loadtxt(rows, delimiter=separator, quotechar='"', usecols=range(width), ndmin=2)
     if len(values) != len(rows):
         raise ValueError("An unclosed quote joined several rows.")
     return values[:-1]
 
 
-def _first_unreadable(rows: list[str], separator: str | None, width: int) -> int:
+def _first_unreadable(rows: list[str], separator: str | None, filler: str, width: int) -> int:
     start, stop = 0, len(rows)
     while stop - start > 1:
         middle = (start + stop) // 2
         try:
-            _parse(rows[start:middle], separator, width)
+            _parse(rows[start:middle], separator, filler, width)
             start = middle
         except ValueError:
             stop = middle
     return start
 
 
-def _fault(row: str, separator: str | None, width: int) -> str:
+def _fault(row: str, separator: str | None, required: int) -> str:
     fields = _fields(row, separator)
-    if len(fields) < width:
-        return f"expected at least {width} columns, found {len(fields)} in {row[:60]!r}."
-    for column, field in enumerate(fields[:width], 1):
+    if len(fields) < required:
+        return f"expected at least {required} columns, found {len(fields)} in {row[:60]!r}."
+    for column, field in enumerate(fields, 1):
         try:
             float(field)
         except ValueError:

@@ -49,7 +49,7 @@ class VideoFile:
             length, fps = _count_frames(path, container, stream)
         with _reading(path) as (container, stream):
             frame = next(container.decode(stream), None)
-        if frame is None:
+        if frame is None or not length:
             raise UtopiaError(f"{path} holds no frames that can be decoded.")
         return cls(path, length, fps, (frame.height, frame.width) if _turns(frame) % 2 else (frame.width, frame.height))
 
@@ -66,14 +66,20 @@ class VideoFile:
                 if frame.is_corrupt and not told_of_damage:
                     logger.warning(f"{self.path} is damaged at frame {number}. The decoder patched the picture.")
                     told_of_damage = True
+                if number > last:
+                    logger.warning(
+                        f"{self.path} decodes to more frames than the {last:,} it lists. The rest are unused."
+                    )
+                    return
                 if number >= first:
                     turns = _turns(frame)
                     width, height = self.size[::-1] if turns % 2 else self.size
                     image = frame.to_ndarray(width=width, height=height, format="bgr24")
                     yield number, np.ascontiguousarray(np.rot90(image, turns))
-                if number == last:
+                if number == last < self.length:
                     return
-        logger.warning(f"Only {number:,} of the {self.length:,} frames in {self.path} could be decoded.")
+        if number < last:
+            logger.warning(f"Only {number:,} of the {self.length:,} frames in {self.path} could be decoded.")
 
 
 class VideoWriter:
@@ -160,8 +166,10 @@ def _count_frames(path: Path, container: InputContainer, stream: av.VideoStream)
     times = np.sort(seconds)
     gaps = np.diff(times[np.isfinite(times)])
 
-    # Of the common containers, only these two state their duration reliably.
-    if container.duration and container.format.name.startswith(("mov", "matroska")):
+    if container.format.name.startswith("mov") and len(stream.index_entries) and container.size:
+        final = stream.index_entries[-1]
+        is_cut |= final.pos + final.size > container.size
+    if container.format.name.startswith("matroska") and container.duration:  # its index is lost with its end
         is_cut |= container.duration / 1e6 - end > 2 * gaps.max(initial=0.05)
     if is_cut:
         raise UtopiaError(
