@@ -38,7 +38,7 @@ def score_files(
         raise UtopiaError(f"{results} does not exist. Give a result file, or a folder of <sequence>.txt files.")
     if len(sequences) > 1 and not results.is_dir():
         raise UtopiaError(f"{labels} holds {len(sequences)} sequences, so give a folder of <sequence>.txt files.")
-    files = [file_for(sequence.name, results) if results.is_dir() else results for sequence in sequences]
+    files = [file_for(sequence, results) if results.is_dir() else results for sequence in sequences]
 
     pairs: list[tuple[Sequence, Rows]] = []
     unclassed = []

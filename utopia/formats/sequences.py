@@ -80,9 +80,9 @@ def video_name(name: str) -> str:
     return re.sub(rf"^(MOT17-\d+)-({'|'.join(MOT17_DETECTORS)})$", r"\1", name)
 
 
-def file_for(name: str, folder: Path) -> Path:
+def file_for(sequence: Sequence, folder: Path) -> Path:
     """A sequence's `<name>.txt` in a folder of results or detections. Any of MOT17's copies will do."""
-    video = video_name(name)
+    name, video = sequence.name, video_name(sequence.name)
     for stem in (name, video, *(f"{video}-{detector}" for detector in MOT17_DETECTORS)):
         if (folder / f"{stem}.txt").is_file():
             return folder / f"{stem}.txt"

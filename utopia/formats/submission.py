@@ -1,6 +1,7 @@
 """Zips for the MOTChallenge and DanceTrack servers."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from utopia.errors import UtopiaError
@@ -28,7 +29,7 @@ def _files(sequence: Sequence, results: Path) -> Iterator[tuple[str, str]]:
     video = video_name(sequence.name)
     names = [video] if video == sequence.name else [f"{video}-{detector}" for detector in MOT17_DETECTORS]
     for name in names:
-        file = file_for(name, results)
+        file = file_for(replace(sequence, name=name), results)
         rows = read_results(file, sequence.length)
         if rows.classes.any():
             raise UtopiaError(f"{file} has several classes, but the benchmark scores people only. Track only those.")
