@@ -5,11 +5,13 @@ import sys
 
 import typer
 
+from utopia.cli.adapt import adapt
 from utopia.cli.demo import demo
 from utopia.cli.draw import draw
 from utopia.cli.errors import plain_errors
 from utopia.cli.evaluate import evaluate
 from utopia.cli.export import export, submit
+from utopia.cli.track import track
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -23,6 +25,8 @@ def utopia() -> None:
 
 COMMANDS = {
     "demo": demo,
+    "track": track,
+    "adapt": adapt,
     "eval": evaluate,
     "draw": draw,
     "export": export,
