@@ -3,7 +3,7 @@ _base_ = "resnet18.py"
 
 data_root = "data/sample"
 
-model = dict(labeller=dict(score_threshold=0.6, doubt_threshold=0.2))
+model = dict(labeller=dict(score_threshold=0.95, doubt_threshold=0.4, nms_iou=0.45))
 
 colour = dict(type="ColourView", brightness=(0.5, 1.4))
 # The window is mirrored already. Keeping a pair the same way round lets the embedding tell left from right.
@@ -31,5 +31,5 @@ train_dataloader = dict(
         teacher_views=[[dict(type="AffineView", scale=(0.95, 1.1), shift=0.01, flip=1)]],
     ),
 )
-train_cfg = dict(type="AdaptationLoop", max_iters=2400, burn_in=2 / 3)
-test_cfg = dict(tracker=dict(start_score=0.7, keep_score=0.5))
+train_cfg = dict(type="AdaptationLoop", max_iters=2100, burn_in=1600 / 2100)
+test_cfg = dict(tracker=dict(start_score=0.8, match_score=0.15))

@@ -34,7 +34,7 @@ model = dict(
             embed_head=dict(num_convs=0, in_channels=32, roi_feat_size=5, fc_out_channels=128),
         ),
     ),
-    labeller=dict(score_threshold=0.6, doubt_threshold=0.2),
+    labeller=dict(score_threshold=0.8, doubt_threshold=0.3, nms_iou=0.25),
 )
 
 window = dict(size=(128, 96), short_side=(120, 136))
@@ -60,4 +60,4 @@ optim_wrapper = dict(optimizer=dict(lr=2e-3))
 default_hooks = dict(teacher=dict(momentum=0.03))
 
 test_dataloader = dict(videos=[dict(night, first_seed=200, count=3)])
-test_cfg = dict(tracker=dict(start_score=0.7, keep_score=0.5))
+test_cfg = dict(tracker=dict(start_score=0.9, match_score=0.3, memory_seconds=3.0, momentum=0.3))

@@ -8,10 +8,10 @@ from mmengine.config import Config, DictAction
 from utopia.engine.config import load_config
 
 
-def config_parser(description: str | None) -> argparse.ArgumentParser:
+def config_parser(description: str | None, config_help: str = "a config file") -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("config", help="a config file")
-    parser.add_argument("--work-dir", help="the folder for all output (default: work_dirs/<scenario>/<arm>)")
+    parser.add_argument("config", help=config_help)
+    parser.add_argument("--work-dir", help="the folder for all output (default: one under work_dirs/)")
     parser.add_argument(
         "--cfg-options", nargs="+", action=DictAction, default={}, metavar="KEY=VALUE", help="override config keys"
     )

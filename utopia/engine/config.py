@@ -20,6 +20,12 @@ TOP_LEVEL_KEYS = {
 LOOSE_SECTIONS = (".detector.train_cfg.", ".detector.test_cfg.", ".track_head.train_cfg.")
 
 
+def shipped_config(name: str) -> Path:
+    """A file of configs/, which an installed package holds inside itself and a checkout beside it."""
+    package = Path(__file__).resolve().parents[1]
+    return package / "configs" / name if (package / "configs").is_dir() else package.parent / "configs" / name
+
+
 def _unknown_key(key: str, known: Iterable[str]) -> UtopiaError:
     close = difflib.get_close_matches(key.rsplit(".", 1)[-1], known, n=1)
     advice = f"Did you mean '{close[0]}'?" if close else f"The keys there are {', '.join(sorted(known))}."

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,14 @@ def building(section: str) -> Iterator[None]:
         raise UtopiaError(f"The config's {section} cannot be built: {cause}. Correct that key or value.") from error
 
 
+def _describe_slurm_job() -> None:
+    """Set the variables that torchrun would have."""
+    os.environ.update(RANK=os.environ["SLURM_PROCID"], WORLD_SIZE=os.environ["SLURM_NTASKS"])
+    os.environ.setdefault("MASTER_PORT", "29500")
+    if "MASTER_ADDR" not in os.environ:
+        os.environ["MASTER_ADDR"] = subprocess.check_output(["scontrol", "show", "hostnames"], text=True).split()[0]
+
+
 @RUNNERS.register_module()
 class UtopiaRunner(Runner):
     """Checkpoints hold tensors and plain values only, with the model's config as JSON."""
@@ -44,9 +53,8 @@ class UtopiaRunner(Runner):
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
         if self.distributed and not torch.cuda.is_available() and not torch.distributed.is_initialized():
             # mmengine's launchers all select a GPU first.
-            for name, slurm_name in (("RANK", "PROCID"), ("WORLD_SIZE", "NTASKS"), ("LOCAL_RANK", "LOCALID")):
-                if self.launcher == "slurm":
-                    os.environ[name] = os.environ[f"SLURM_{slurm_name}"]
+            if self.launcher == "slurm":
+                _describe_slurm_job()
             torch.distributed.init_process_group("gloo")
         super().setup_env(env_cfg)
 
@@ -71,6 +79,12 @@ class UtopiaRunner(Runner):
     def build_param_scheduler(self, scheduler: Any) -> Any:
         with building("param_scheduler"):
             return super().build_param_scheduler(scheduler)
+
+    def train(self) -> torch.nn.Module:
+        # Building the test loop shows its mistakes now, and not when the training is over.
+        if self._test_loop is not None:
+            self._test_loop = self.build_test_loop(self._test_loop)
+        return super().train()
 
     def scale_lr(self, optim_wrapper: Any, auto_scale_lr: dict[str, Any] | None = None) -> None:
         if auto_scale_lr:

@@ -36,10 +36,7 @@ class TrackingTestLoop(BaseLoop):
         self._runner, self.tracker = runner, tracker
         self._set_scoring(**evaluator)
         self.sequences = self.open_sequences(**dataloader)
-        # Mistakes should show now, not after the first video.
-        TASK_UTILS.build(tracker)
-        for sequence in () if self.format_only else self.sequences:
-            sequence.labels()
+        TASK_UTILS.build(tracker)  # a mistake should show now
 
     def _set_scoring(self, rules: str | None = None, format_only: bool = False) -> None:
         self.rules, self.format_only = rules, format_only
@@ -62,6 +59,8 @@ class TrackingTestLoop(BaseLoop):
 
     def run(self) -> dict[str, Any]:
         """Writes ``results/``, ``detections/`` and ``scores.json``. Returns the scores, on rank 0."""
+        for sequence in () if self.format_only else self.sequences:
+            sequence.labels()  # a missing or broken file should show before the tracking
         self.runner.model.eval()
         mine = {}
         for sequence in self.sequences[self.runner.rank :: self.runner.world_size]:

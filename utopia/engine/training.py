@@ -1,7 +1,6 @@
 """The training loop. A step's samples and random numbers follow from the seed and the step's number."""
 
 import math
-import random
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 import torch
 from mmdet.registry import DATASETS, HOOKS, LOOPS
 from mmengine.hooks import Hook
-from mmengine.runner import IterBasedTrainLoop, Runner
+from mmengine.runner import IterBasedTrainLoop, Runner, set_random_seed
 from torch.utils.data import DataLoader
 
 from utopia.datasets.pairs import Draw
@@ -28,9 +27,12 @@ class StepBatches:
     def __len__(self) -> int:
         return self.steps_per_epoch
 
+    def first_position(self, step: int) -> int:
+        return (step * self.ranks + self.rank) * self.batch_size
+
     def __iter__(self) -> Iterator[list[Draw]]:
         for step in self.steps:
-            first = (step * self.ranks + self.rank) * self.batch_size
+            first = self.first_position(step)
             yield [Draw(self.seed, first + offset, step >= self.burn_in_steps) for offset in range(self.batch_size)]
 
 
@@ -42,6 +44,7 @@ class AdaptationLoop(IterBasedTrainLoop):
         dataloader: ``dataset``, ``batch_size`` (pairs from each domain, on each rank), and DataLoader's options.
         max_iters: the number of steps. Without it, ``max_epochs`` passes over the target's frames.
         burn_in: the share of the steps that comes before the target is used.
+        burn_in_only: stop there. Arms that share a burn-in can all resume from that one checkpoint.
     """
 
     def __init__(
@@ -51,6 +54,7 @@ class AdaptationLoop(IterBasedTrainLoop):
         max_iters: int | None = None,
         max_epochs: int = 1,
         burn_in: float = 0.0,
+        burn_in_only: bool = False,
     ) -> None:
         if not 0 <= burn_in <= 1:
             raise UtopiaError(f"train_cfg.burn_in is {burn_in}; give a share of the steps, from 0 to 1.")
@@ -60,17 +64,20 @@ class AdaptationLoop(IterBasedTrainLoop):
         loader = DataLoader(dataset, batch_sampler=self.batches, collate_fn=list, **options)
         super().__init__(runner, loader, max_iters or max_epochs * len(self.batches))
         self.batches.burn_in_steps = round(burn_in * self.max_iters)
+        self.burn_in_only = burn_in_only
 
     def run(self) -> torch.nn.Module:
+        if self.burn_in_only:
+            # Not sooner, because the schedulers are built for the whole run.
+            self._max_iters = self.batches.burn_in_steps
         self.runner.call_hook("before_train")
         self.runner.call_hook("before_train_epoch")
         self.batches.seed, self.batches.steps = self.runner.seed, range(self.iter, self.max_iters)
         self.runner.model.train()
         for batch in self.dataloader:
             # mmdet's samplers use the global generators.
-            seed = int(np.random.SeedSequence([self.runner.seed, self.iter, self.runner.rank]).generate_state(1)[0])
-            for set_seed in (random.seed, np.random.seed, torch.manual_seed):
-                set_seed(seed)
+            first_sample = self.batches.first_position(self.iter)
+            set_random_seed(int(np.random.SeedSequence([self.runner.seed, first_sample]).generate_state(1)[0]))
             self.run_iter(batch)
             if self.stop_training:
                 break

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from mmdet.registry import TASK_UTILS
 from torch import Tensor
-from torchvision.ops import batched_nms, box_iou, generalized_box_iou
+from torchvision.ops import box_iou, generalized_box_iou, nms
 
 from utopia.structures import Objects, View
 
@@ -37,7 +37,8 @@ class AgreementLabeller:
         score_threshold: the mean score that an agreeing pair needs to become a label.
         doubt_threshold: a detection from this score up that is not confirmed stays out of the loss.
         min_giou: the GIoU above which two detections of one class agree.
-        nms_iou: the overlap at which the weaker of two labels is dropped.
+        nms_iou: a detection of any class that overlaps a better label by more than this is its duplicate, and so
+            background. Duplicates that became labels would multiply.
     """
 
     score_threshold: float = 0.3
@@ -64,4 +65,4 @@ class AgreementLabeller:
         best, partner = agreement.masked_fill(first[:, 5, None] != second[:, 5], -1).max(dim=1)
         merged = (first + second[partner]) / 2
         merged = merged[(best > self.min_giou) & (merged[:, 4] >= self.score_threshold)]
-        return merged[batched_nms(merged[:, :4], merged[:, 4], merged[:, 5], self.nms_iou)]
+        return merged[nms(merged[:, :4], merged[:, 4], self.nms_iou)]

@@ -1,0 +1,11 @@
+# From sparse scenes to dense crowds.
+_base_ = "../_base_/paper.py"
+
+train_dataloader = dict(
+    dataset=dict(
+        source=dict(videos=[dict(path="{data_root}/MOT17/train")]),
+        target=dict(videos=[dict(path="{data_root}/MOT20/train", half="first")]),
+        views=[[dict(type="CutMixView"), dict(type="ColourView")]],
+    ),
+)
+test_dataloader = dict(videos=[dict(path="{data_root}/MOT20/train", half="second")])
