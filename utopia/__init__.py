@@ -1,1 +1,19 @@
 """A multi-object tracker that adapts to new video without labels."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from utopia.tracking.offline import track_offline
+    from utopia.tracking.tracker import Tracker
+
+__all__ = ["Tracker", "track_offline"]
+
+_HOMES = {"Tracker": "utopia.tracking.tracker", "track_offline": "utopia.tracking.offline"}
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that `utopia --help` does not wait for NumPy.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'utopia' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

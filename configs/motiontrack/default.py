@@ -1,0 +1,28 @@
+# The default tracker's weights, from generated motion alone. To replace those in the package:
+#   python tools/train.py configs/motiontrack/default.py --cfg-options train_cfg.out=utopia/tracking/default_model
+_base_ = ["runtime.py"]
+
+model = dict(type="MotionNetworks", widths=dict(pairs=[96, 48], boxes=[32], offline_pairs=[96, 48]))
+rounds = [
+    dict(clips=30, steps=500),
+    dict(clips=100, steps=2000),
+    dict(clips=380, steps=7500),
+    dict(clips=50, steps=1000, offline=True),
+    dict(clips=230, steps=4000, offline=True),
+]
+train_cfg = dict(type="RecordingLoop", rounds=rounds)
+train_dataloader = dict(batch_size=2500)
+optim_wrapper = dict(optimizer=dict(type="AdamW", lr=3e-3, weight_decay=0.05), clip_grad=dict(max_norm=1))
+param_scheduler = dict(
+    type="CosineRestartLR",
+    by_epoch=False,
+    periods=[each["steps"] for each in rounds],
+    restart_weights=[1] * len(rounds),
+    eta_min=1e-5,
+)
+
+default_hooks = dict(
+    logger=dict(type="LoggerHook", interval=500, log_metric_by_epoch=False),
+    checkpoint=dict(type="SafeCheckpointHook", by_epoch=False, interval=500, max_keep_ckpts=2),
+)
+log_processor = dict(by_epoch=False, window_size=500)

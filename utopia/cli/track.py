@@ -1,0 +1,71 @@
+"""`utopia track`, and the options that it shares with `utopia adapt`."""
+
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from utopia.cli.options import parse_frames, parse_names
+
+Sources = Annotated[
+    list[Path], Argument(metavar="SOURCE...", help="Videos, folders of frames, sequence folders, or folders of those.")
+]
+Detections = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="MOTChallenge detections, in place of a detector; or a folder of <sequence>.txt."),
+]
+Camera = Annotated[
+    Path | None, Option(metavar="FILE", help="Recorded camera motion. Without it, it is estimated from any frames.")
+]
+Classes = Annotated[
+    str | None, Option(metavar="NAME,...", help="The classes to detect. With --detections, the names of the file's.")
+]
+Frames = Annotated[str | None, Option(metavar="FIRST:LAST", help="From 1, with both ends included.")]
+Half = Annotated[str | None, Option(metavar="first|second", help="Take this half of each sequence.")]
+Fps = Annotated[float | None, Option(metavar="N", help="Frames a second, in place of what the source states.")]
+StartScore = Annotated[
+    float | None, Option(metavar="SCORE", min=0, help="The detection score from which tracks start. [default: 0.6]")
+]
+
+
+def tracker_settings(start_score: float | None) -> dict[str, float]:
+    """The `Tracker` arguments that the user gave. From here on, the tracker's warnings print as one plain line."""
+    warnings.formatwarning = lambda message, *_, **__: f"{message}\n"
+    return {} if start_score is None else {"start_score": start_score}
+
+
+def track(
+    sources: Sources,
+    out: Annotated[Path, Option(metavar="FILE", help="The result file. For several sources, a folder.")],
+    model: Annotated[
+        str | None,
+        Option(
+            "--model",
+            metavar="MODEL",
+            help="A motion model from `utopia adapt`, a checkpoint of tools/train.py, or a Hugging Face detector. "
+            "[default: facebook/detr-resnet-50]",
+        ),
+    ] = None,
+    detections: Detections = None,
+    camera: Camera = None,
+    classes: Classes = None,
+    frames: Frames = None,
+    half: Half = None,
+    fps: Fps = None,
+    start_score: StartScore = None,
+    offline: Annotated[bool, Option("--offline", help="Use the future too: fewer switches, and gaps filled.")] = False,
+    render: Annotated[Path | None, Option(metavar="VIDEO", help="Also draw the tracks on the frames.")] = None,
+    cvat: Annotated[Path | None, Option(metavar="ZIP", help="Also write the tracks as an upload for CVAT.")] = None,
+    save_detections: Annotated[Path | None, Option(metavar="FILE", help="Also write the detections.")] = None,
+) -> None:
+    """Track the objects in video, with a detector or from a file of detections."""
+    from utopia.engine.motion_sources import open_sources
+    from utopia.engine.motion_tracking import Outputs, track_sources
+
+    opened = open_sources(sources, detections, camera, parse_frames(frames), fps, half)
+    outputs = Outputs(out, render, cvat, save_detections)
+    for summary in track_sources(
+        opened, outputs, model, parse_names(classes), offline, **tracker_settings(start_score)
+    ):
+        print(summary)

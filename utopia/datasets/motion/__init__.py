@@ -1,0 +1,1 @@
+"""Generated, labelled and self-labelled motion, as training samples for the motion networks."""

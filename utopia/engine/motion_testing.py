@@ -1,0 +1,120 @@
+"""Testing motion models through tools/test.py: tracking, and Refind's accuracy on pairs."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmdet.registry import TASK_UTILS
+from mmengine.evaluator import BaseMetric
+from mmengine.runner import Runner
+
+from utopia.datasets.videos import open_videos
+from utopia.engine.motion_sources import open_detector, sources_of
+from utopia.engine.runner import bare_model
+from utopia.engine.testing import TrackingTestLoop
+from utopia.formats.rows import Rows
+from utopia.formats.sequence import Sequence
+from utopia.tracking.gaps import fill
+from utopia.tracking.observations import gathered, observe
+from utopia.tracking.offline import FRAME, ID, by_frame, whole_tracks, with_gaps_filled
+from utopia.tracking.passes import Clip, steps
+from utopia.tracking.tracker import Tracker
+from utopia.tracking.two_stage import TwoStageAssociation
+
+
+class MotionTestLoop(TrackingTestLoop):
+    """Tracks with the runner's motion model, on files of detections or on top of a detector.
+
+    Args:
+        dataloader: `videos`; `detections` and `camera`, each a folder of `<sequence>.txt` or None; and `detector`,
+            a checkpoint or work folder of tools/train.py, which takes the place of `detections`.
+        tracker: The config of a `Tracker`.
+        association: Arguments of the model's `association`.
+        fill: None for online output, or how to fill the gaps of tracks afterwards: "linear" or "compensation".
+    """
+
+    def __init__(
+        self,
+        runner: Runner,
+        dataloader: dict[str, Any],
+        evaluator: dict[str, Any],
+        tracker: dict[str, Any],
+        association: dict[str, Any] | None = None,
+        fill: str | None = None,
+    ) -> None:
+        super().__init__(runner, dataloader, evaluator, tracker)
+        self.association, self.fill = association or {}, fill
+        example = bare_model(runner).association(**self.association)
+        known = [None, "linear", *["compensation"] * isinstance(example, TwoStageAssociation)]
+        if fill not in known:
+            raise ValueError(f"fill is {fill!r}, and this model takes one of {known}")
+
+    def open_sequences(
+        self,
+        videos: list[dict[str, Any]],
+        detections: str | None = None,
+        camera: str | None = None,
+        detector: str | None = None,
+    ) -> list[Sequence]:
+        if detections is None and detector is None:
+            raise ValueError("give detections or a detector")
+        sequences, self.detect = open_videos(videos, need_frames=detector is not None), None
+        if detector is not None:
+            self.detect, classes = open_detector(detector, None)
+            sequences, detections = [replace(sequence, chosen_classes=classes) for sequence in sequences], None
+        sources = sources_of(sequences, *(Path(place) if place else None for place in (detections, camera)))
+        self.sources = {source.sequence.name: source for source in sources}
+        return sequences
+
+    def track(self, sequence: Sequence) -> Iterator[tuple[Rows, Rows]]:
+        association = bare_model(self.runner).association(**self.association)
+        tracker = TASK_UTILS.build(self.tracker, default_args={"fps": sequence.fps, "association": association})
+        source = self.sources[sequence.name]
+        clip = Clip(*gathered(observe(sequence, self.detect or source.detections(), source.camera_file)), sequence.fps)
+        if self.fill is None:
+            frames = [step.rows[step.rows[:, ID] > 0] for step in steps(tracker, clip)]
+        else:
+            frames = filled_tracks(tracker, clip, compensate=self.fill == "compensation")
+        for number, tracks, detections in zip(sequence.numbers, frames, clip.detections, strict=True):
+            yield Rows.from_tracks(number, tracks), Rows.from_detections(number, detections)
+
+
+def filled_tracks(tracker: Tracker, clip: Clip, compensate: bool) -> list[np.ndarray]:
+    """Each frame's (M, 8) rows with every gap filled: straight, or by MotionTrack's error compensation."""
+    passed, predictions = [], defaultdict(list)
+    association: Any = tracker.association
+    for step in steps(tracker, clip):
+        passed.append(step)
+        if compensate:
+            for serial, box in zip(step.serials_after.tolist(), association.predicted_boxes(), strict=True):
+                predictions[serial].append(box)
+    serial_of = {
+        identity: serial for step in passed for identity, serial in zip(step.rows[:, ID], step.serials, strict=True)
+    }
+    tracks = []
+    for track in whole_tracks(passed):
+        frames = track[:, FRAME].astype(int)
+        boxes = fill(frames, track[:, :4])
+        for gap in np.flatnonzero(np.diff(frames) > 1) if compensate else ():
+            first, last = frames[gap : gap + 2] - frames[0]
+            # The predictions of a gap set out from the last box that was seen.
+            guide = np.array([track[gap, :4], *predictions[serial_of[track[0, ID]]][first + 1 : last + 1]])
+            boxes[first : last + 1] = fill(frames[gap : gap + 2], track[gap : gap + 2, :4], guide)
+        tracks.append(with_gaps_filled(track, boxes, longest_gap=np.inf))
+    return by_frame(tracks, len(clip.detections))
+
+
+class PairAccuracy(BaseMetric):
+    """Refind's percentage of right answers on `LostTracks`, at probability 0.5, with as many true pairs as false."""
+
+    default_prefix = "refind"
+
+    def process(self, data_batch: Any, data_samples: Any) -> None:
+        self.results += [probabilities.tolist() for probabilities in data_samples]
+
+    def compute_metrics(self, results: list[list[float]]) -> dict[str, float]:
+        itself, random, nearest = (np.array(results) > 0.5).mean(axis=0)
+        return {"against_random": 50 * (itself + 1 - random), "against_nearest": 50 * (itself + 1 - nearest)}

@@ -1,0 +1,137 @@
+"""Training form of the default tracker's networks."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.model import BaseModel
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from utopia.tracking.cues import FUTURE_CUES
+from utopia.tracking.learned import LearnedAssociation
+from utopia.tracking.motion_model import NETWORKS, Layers, MotionModel, box_corrections, perceptron
+
+
+class Perceptron(nn.Module):
+    """The layers of `perceptron`, over cues that are standardised for training."""
+
+    mean: Tensor
+    scale: Tensor
+    begun: Tensor
+
+    def __init__(self, widths: Sequence[int]) -> None:
+        super().__init__()
+        self.linears = nn.ModuleList(nn.Linear(inputs, outputs) for inputs, outputs in pairwise(widths))
+        self.register_buffer("mean", torch.zeros(widths[0]))
+        self.register_buffer("scale", torch.ones(widths[0]))
+        self.register_buffer("begun", torch.tensor(False))
+
+    def layers(self) -> Layers:
+        """Weights and biases that take raw cues."""
+        layers = [(linear.weight, linear.bias[:, None]) for linear in self.linears]
+        weight = layers[0][0] / self.scale
+        return [(weight, layers[0][1] - weight @ self.mean[:, None]), *layers[1:]]
+
+    def forward(self, cues: Tensor) -> Tensor:
+        """(P, inputs) to (P, outputs)."""
+        return perceptron(self.layers(), cues.T).T
+
+    def export(self) -> Layers:
+        """The layers as NumPy arrays."""
+        return [tuple(part.detach().cpu().numpy().copy() for part in layer) for layer in self.layers()]
+
+    @torch.no_grad()
+    def begin(self, cues: Tensor, layers: Layers) -> None:
+        """Take the scale of the inputs from (P, inputs) cues, and start from `layers` if they have these widths."""
+        self.mean.copy_(cues.mean(dim=0))
+        self.scale.copy_(cues.std(dim=0, correction=0) + 0.05)
+        self.begun.fill_(True)
+        if [weight.shape for weight, _ in layers] != [weight.shape for weight, _ in self.layers()]:
+            return
+        linears: list[Any] = list(self.linears)
+        for linear, (weight, bias) in zip(linears, layers, strict=True):
+            linear.weight.copy_(torch.tensor(weight))
+            linear.bias.copy_(torch.tensor(bias[:, 0]))
+        linears[0].bias += linears[0].weight @ self.mean
+        linears[0].weight *= self.scale
+
+
+def matching_log_odds(log_odds: Tensor, tracks: Tensor, detections: Tensor, rounds: int = 3) -> Tensor:
+    """Each pair's log odds of being in the matching, once its rivals have had their say.
+
+    Belief propagation for one-to-one matching (Williams and Lau, 2014). Training through it teaches the
+    network scores that suit the assignment that follows, with no need to see the rivals itself.
+
+    Args:
+        log_odds: (P,) of each pair alone.
+        tracks, detections: (P,) indices from 0.
+    """
+    if not len(log_odds):
+        return log_odds
+    # float64 keeps a weak rival from vanishing when a strong pair is taken out of their sum.
+    odds = log_odds.double().clamp(max=25).exp()
+
+    def resistance(claims: Tensor, owners: Tensor) -> Tensor:
+        totals = claims.new_zeros(int(owners.max()) + 1).index_add(0, owners, claims)
+        return 1 + (totals.index_select(0, owners) - claims).clamp(min=0)
+
+    from_detections = torch.ones_like(odds)
+    for _ in range(rounds):
+        from_tracks = resistance(odds / from_detections, tracks)
+        from_detections = resistance(odds / from_tracks, detections)
+    return log_odds - (from_tracks * from_detections).log().float()
+
+
+class MotionNetworks(BaseModel):
+    """The `NETWORKS` of a `MotionModel`, to be trained.
+
+    Args:
+        widths: Each network's hidden layers.
+        start: The folder of a model to go on from, which then decides the widths.
+    """
+
+    def __init__(self, widths: dict[str, Sequence[int]] | None = None, start: str | None = None) -> None:
+        super().__init__()
+        self.start = None if start is None else MotionModel.resolve(start)
+        if self.start is not None:
+            widths = {name: [len(bias) for _, bias in layers[:-1]] for name, layers in self.start.networks.items()}
+        if widths is None:
+            raise ValueError("MotionNetworks needs widths or start")
+        self.networks: Any = nn.ModuleDict(
+            {name: Perceptron([inputs, *widths[name], outputs]) for name, (inputs, outputs) in NETWORKS.items()}
+        )
+
+    def export(self) -> MotionModel:
+        """The weights as the tracker takes them. A network whose training has not begun gets the best stand-in."""
+        trained = {name: network.export() for name, network in self.networks.items() if network.begun}
+        networks = (self.start or MotionModel.overlap_only()).networks | trained
+        if self.start is None and "offline_pairs" not in trained:
+            (weight, bias), *later = networks["pairs"]
+            networks["offline_pairs"] = [(np.pad(weight, ((0, 0), (0, FUTURE_CUES))), bias), *later]
+        return MotionModel(networks)
+
+    def association(self) -> LearnedAssociation:
+        """A way to track with the present weights."""
+        return LearnedAssociation(self.export())
+
+    def begin(self, offline: bool, cues: Tensor) -> None:
+        """Get the online or the offline networks ready to learn from (P, cues) like these, unless they already are."""
+        stand_ins = self.export().networks
+        for name in ["offline_pairs"] if offline else ["pairs", "boxes"]:
+            if not self.networks[name].begun:
+                self.networks[name].begin(cues.float(), stand_ins[name])
+
+    def forward(self, offline: bool, mode: str = "loss", **samples: Tensor) -> dict[str, Tensor]:  # type: ignore[override]
+        """The losses of the online or the offline networks, on the fields of `PairSamples`."""
+        cues, same = samples["cues"].float(), samples["same"].float()
+        alone = self.networks["offline_pairs" if offline else "pairs"](cues)[:, 0]
+        log_odds = matching_log_odds(alone, samples["tracks"], samples["detections"])
+        pair_loss = F.binary_cross_entropy_with_logits(log_odds, same, reduction="sum") / same.sum().clamp(min=1)
+        if offline:
+            return {"loss_pairs": pair_loss}
+        layers, residuals = self.networks["boxes"].layers(), samples["residuals"].permute(1, 2, 0)
+        errors = box_corrections(layers, cues[samples["matched"]].T, residuals).T - samples["corrections"]
+        return {"loss_pairs": pair_loss, "loss_boxes": errors.abs().sum() / max(errors.numel(), 1)}

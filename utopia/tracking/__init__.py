@@ -1,0 +1,1 @@
+"""Online association, track state and camera motion, on NumPy alone."""

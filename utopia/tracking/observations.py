@@ -1,0 +1,77 @@
+"""A sequence as the tracker sees it: each frame's detections and camera motion, from files or from the pictures."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from utopia.formats.camera import read_camera
+from utopia.formats.rows import Rows
+from utopia.formats.sequence import Sequence
+from utopia.tracking.inputs import moving_objects
+
+# From BGR frames to the (N, 6) detections of each.
+Detect = Callable[[Iterable[np.ndarray]], Iterable[np.ndarray]]
+
+
+class Observation(NamedTuple):
+    """One frame: its number, (N, 6) detections, (2, 3) camera motion if known, and image if it was read."""
+
+    number: int
+    detections: np.ndarray
+    camera: np.ndarray | None
+    image: np.ndarray | None
+
+
+def observe(
+    sequence: Sequence, detections: Rows | Detect, camera_file: Path | None = None, need_images: bool = False
+) -> Iterator[Observation]:
+    """Stream a sequence. Without `camera_file`, the camera's motion is estimated if there are frames.
+
+    The camera file is read at once, so that its faults show before any work.
+    """
+    cameras = None if camera_file is None else read_camera(camera_file, sequence.numbers)
+    if callable(detections):
+        observations = _detected(sequence.frames(), detections)
+    else:
+        read = need_images or (cameras is None and sequence.has_frames)
+        pictures = sequence.frames() if read else zip(sequence.numbers, itertools.repeat(None))
+        observations = (
+            Observation(number, detections.at(number).detections(), None, image) for number, image in pictures
+        )
+    if cameras is not None:
+        return (each._replace(camera=cameras[each.number - sequence.first]) for each in observations)
+    return _with_estimated_camera(observations) if sequence.has_frames else observations
+
+
+def _detected(frames: Iterator[tuple[int, np.ndarray]], detect: Detect) -> Iterator[Observation]:
+    # A detector may read a batch ahead. `itertools.tee` would hold on to some 50 frames.
+    waiting: deque[tuple[int, np.ndarray]] = deque()
+
+    def images() -> Iterator[np.ndarray]:
+        for frame in frames:
+            waiting.append(frame)
+            yield frame[1]
+
+    for rows in detect(images()):
+        number, image = waiting.popleft()
+        yield Observation(number, rows, None, image)
+
+
+def _with_estimated_camera(observations: Iterable[Observation]) -> Iterator[Observation]:
+    from utopia.tracking.camera import CameraEstimator
+
+    estimator = CameraEstimator()
+    for each in observations:
+        assert each.image is not None
+        yield each._replace(camera=estimator.update(each.image, moving_objects(each.detections)))
+
+
+def gathered(observations: Iterable[Observation]) -> tuple[list[np.ndarray], np.ndarray | None]:
+    """Every frame's detections and the (F, 2, 3) camera motion, as `track_offline` takes them. No image is kept."""
+    seen = [(each.detections, each.camera) for each in observations]
+    cameras = [camera for _, camera in seen if camera is not None]
+    return [detections for detections, _ in seen], np.array(cameras) if cameras else None

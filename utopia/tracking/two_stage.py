@@ -1,0 +1,178 @@
+"""MotionTrack's Algorithm 1: IoU with the high detections, then with the low, then refinding; and its Kalman baseline."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from utopia.tracking.association import TrackTable, assign
+from utopia.tracking.boxes import iou, move_boxes, to_centres, to_corners
+from utopia.tracking.filters import MEDIUM, SCORE, FilterBank, to_channels
+
+HISTORY_ROWS = 30
+# Refind is trained on tracks at least this long, and on gaps in this range: 20, and 10 to 120, frames at 30 a second.
+SHORTEST_TRACK_SECONDS, GAP_SECONDS = 2 / 3, (1 / 3, 4.0)
+
+
+class Motion(Protocol):
+    """Predicts T tracks one frame ahead. Detections are (N, 6)."""
+
+    def reset(self, fps: float) -> None:
+        """Forget all tracks."""
+
+    def advance(self, camera: np.ndarray | None) -> np.ndarray:
+        """The (T, 4) boxes of the next frame."""
+
+    def correct(self, tracks: np.ndarray, detections: np.ndarray) -> np.ndarray:
+        """Update M tracks with their M detections, and return the (M, 4) boxes to report."""
+
+    def start(self, detections: np.ndarray) -> None:
+        """Append a track for each detection."""
+
+    def keep(self, indices: np.ndarray) -> None:
+        """Drop all tracks but these."""
+
+
+class KalmanMotion:
+    """The baseline: one of the bank's filters, with a velocity."""
+
+    def reset(self, fps: float) -> None:
+        self._filters = FilterBank(fps)
+
+    def advance(self, camera: np.ndarray | None) -> np.ndarray:
+        self._filters.advance(camera)
+        return self._filters.states.position[MEDIUM, :4].T.astype(np.float64)
+
+    def correct(self, tracks: np.ndarray, detections: np.ndarray) -> np.ndarray:
+        channels, zeros = to_channels(detections), np.zeros(len(tracks), np.float32)
+        residuals = channels - self._filters.states.position[..., tracks]
+        self._filters.correct(tracks, residuals, zeros, channels[SCORE], crowding=zeros, missed=zeros + 1)
+        return self._filters.states.position[MEDIUM, :4][:, tracks].T
+
+    def start(self, detections: np.ndarray) -> None:
+        self._filters.start(to_channels(detections))
+
+    def keep(self, indices: np.ndarray) -> None:
+        self._filters.keep(indices)
+
+
+class InteractionMotion:
+    """Keeps each track's last two boxes. A lost track goes on from its own predictions.
+
+    Args:
+        predict: From (T, 4) boxes `x y w h`, their (T, 4) last offsets and the frame rate, to the next offsets.
+    """
+
+    def __init__(self, predict: Callable[[np.ndarray, np.ndarray, float], np.ndarray]) -> None:
+        self._predict = predict
+
+    def reset(self, fps: float) -> None:
+        self._fps, self._boxes = fps, np.zeros((2, 0, 4))
+
+    def advance(self, camera: np.ndarray | None) -> np.ndarray:
+        boxes = self._boxes if camera is None else move_boxes(self._boxes, camera)
+        before, last = to_centres(boxes)
+        offsets = self._predict(last, last - before, self._fps) if len(last) else last
+        offsets[:, 2:] = np.maximum(offsets[:, 2:], -last[:, 2:] / 2)
+        self._boxes = np.stack([boxes[1], to_corners(last + offsets)])
+        return self._boxes[1].copy()
+
+    def correct(self, tracks: np.ndarray, detections: np.ndarray) -> np.ndarray:
+        self._boxes[1, tracks] = detections[:, :4]
+        return detections[:, :4]
+
+    def start(self, detections: np.ndarray) -> None:
+        self._boxes = np.concatenate([self._boxes, np.stack([detections[:, :4]] * 2)], axis=1)
+
+    def keep(self, indices: np.ndarray) -> None:
+        self._boxes = self._boxes[:, indices]
+
+
+@dataclass
+class TwoStageAssociation:
+    """See `Association`.
+
+    Args:
+        refind: From T lost tracks' (T, HISTORY_ROWS, 5) rows `t x y w h` and (N, 5) detections, to (T, N)
+            probabilities. Times are in seconds. Without it, a lost track comes back by IoU alone.
+        high_score: Detections from this score are matched first.
+        min_iou, min_low_iou: The overlap that a match needs, with a high and with a low detection.
+        min_correlation: The probability that refinding needs.
+    """
+
+    motion: Motion
+    refind: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    high_score: float = 0.6
+    min_iou: float = 0.2
+    min_low_iou: float = 0.5
+    min_correlation: float = 0.9
+
+    def reset(self, fps: float) -> None:
+        self.motion.reset(fps)
+        self._fps, self._now = fps, 0.0
+        # Each track's last detections as `t x1 y1 x2 y2`, moved along with the camera.
+        self._history = np.zeros((0, HISTORY_ROWS, 5))
+        self._predicted = np.zeros((0, 4))
+
+    def advance(self, camera: np.ndarray | None) -> None:
+        self._now += 1 / self._fps
+        self._predicted = self.motion.advance(camera)
+        if camera is not None and self.refind:
+            self._history[..., 1:] = move_boxes(self._history[..., 1:], camera)
+
+    def match(self, tracks: TrackTable, detections: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        allowed, high = (
+            tracks.classes[:, None] == detections[:, 5].astype(np.int64),
+            detections[:, 4] >= self.high_score,
+        )
+        overlaps, partners = iou(self._predicted[:, None], detections[:, :4]) * allowed, np.full(len(tracks), -1)
+        for group, needed in (high, self.min_iou), (~high, self.min_low_iou):
+            rows, columns = ((overlaps > needed) & group & (partners < 0)[:, None]).nonzero()
+            chosen = assign(rows, columns, overlaps[rows, columns] - needed, overlaps.shape)
+            partners[rows[chosen]] = columns[chosen]
+        self._refind(tracks, detections, allowed & high, partners)
+
+        seen = (partners >= 0).nonzero()[0]
+        found = partners[seen]
+        if not len(seen):
+            return seen, found, np.zeros((0, 4))
+        self._history[seen] = np.concatenate([self._history[seen, 1:], self._timed(detections[found])[:, None]], axis=1)
+        return seen, found, self.motion.correct(seen, detections[found])
+
+    def _refind(self, tracks: TrackTable, detections: np.ndarray, allowed: np.ndarray, partners: np.ndarray) -> None:
+        """Give lost tracks their `partners` among the detections that are left, surest pair first."""
+        known = (tracks.hits > SHORTEST_TRACK_SECONDS * self._fps) & (tracks.missed >= GAP_SECONDS[0] * self._fps)
+        lost = (known & (partners < 0)).nonzero()[0]
+        rest = np.setdiff1d(allowed[lost].any(axis=0).nonzero()[0], partners)
+        if self.refind is None or not len(rest):
+            return
+        correlation = self.refind(as_centres(self._history[lost]), as_centres(self._timed(detections[rest])))
+        correlation = correlation * allowed[np.ix_(lost, rest)]
+        while correlation.max() > self.min_correlation:
+            row, column = np.unravel_index(correlation.argmax(), correlation.shape)
+            partners[lost[row]] = rest[column]
+            correlation[row] = correlation[:, column] = -1
+
+    def _timed(self, detections: np.ndarray) -> np.ndarray:
+        return np.c_[np.full(len(detections), self._now), detections[:, :4]]
+
+    def start(self, detections: np.ndarray, indices: np.ndarray) -> None:
+        self.motion.start(detections[indices])
+        self._history = np.concatenate(
+            [self._history, self._timed(detections[indices])[:, None].repeat(HISTORY_ROWS, 1)]
+        )
+        self._predicted = np.concatenate([self._predicted, detections[indices, :4]])
+
+    def keep(self, indices: np.ndarray) -> None:
+        self.motion.keep(indices)
+        self._history, self._predicted = self._history[indices], self._predicted[indices]
+
+    def predicted_boxes(self) -> np.ndarray:
+        """Where each track was expected in this frame, before it was matched: (T, 4)."""
+        return self._predicted
+
+
+def as_centres(rows: np.ndarray) -> np.ndarray:
+    """(..., 5) rows `t x1 y1 x2 y2` as `t x y w h`."""
+    return np.concatenate([rows[..., :1], to_centres(rows[..., 1:])], axis=-1)
