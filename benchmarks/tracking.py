@@ -74,9 +74,9 @@ def interpolated(frames: list[np.ndarray]) -> list[np.ndarray]:
     return by_frame(filled, len(frames))
 
 
-def hota(results: dict[Sequence, list[np.ndarray]]) -> str:
+def hota(results: dict[Sequence, list[np.ndarray]], decimals: int = 1) -> str:
     rows = {each: Rows.concatenate(map(Rows.from_tracks, each.numbers, frames)) for each, frames in results.items()}
-    return f"{score(rows)['combined']['HOTA']:.1f}"
+    return f"{score(rows)['combined']['HOTA']:.{decimals}f}"
 
 
 def adapt(videos: Path, options: dict[str, Any]) -> str:

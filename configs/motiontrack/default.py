@@ -2,13 +2,13 @@
 #   python tools/train.py configs/motiontrack/default.py --cfg-options train_cfg.out=utopia/tracking/default_model
 _base_ = ["runtime.py"]
 
-model = dict(type="MotionNetworks", widths=dict(pairs=[96, 48], boxes=[32], offline_pairs=[96, 48]))
+model = dict(type="MotionNetworks", widths=[96, 48])
 rounds = [
     dict(clips=30, steps=500),
     dict(clips=100, steps=2000),
     dict(clips=380, steps=7500),
-    dict(clips=50, steps=1000, offline=True),
-    dict(clips=230, steps=4000, offline=True),
+    dict(clips=50, steps=1000, network="offline"),
+    dict(clips=230, steps=4000, network="offline"),
 ]
 train_cfg = dict(type="RecordingLoop", rounds=rounds)
 train_dataloader = dict(batch_size=2500)

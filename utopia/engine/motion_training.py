@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -28,7 +28,7 @@ class Round:
 
     clips: int
     steps: int
-    offline: bool = False
+    network: Literal["online", "offline"] = "online"
 
 
 class RecordingLoop(IterBasedTrainLoop):
@@ -69,7 +69,7 @@ class RecordingLoop(IterBasedTrainLoop):
         first_clips = itertools.accumulate((each.clips for each in self.rounds), initial=0)
         for this_round, last_step, first_clip in zip(self.rounds, last_steps, first_clips, strict=False):
             if self.iter < last_step:
-                self._learn(self._record(this_round, first_clip), this_round.offline, last_step)
+                self._learn(self._record(this_round, first_clip), this_round.network, last_step)
         self.runner.call_hook("after_train_epoch")
         self.runner.call_hook("after_train")
         if is_main_process():
@@ -83,7 +83,7 @@ class RecordingLoop(IterBasedTrainLoop):
         stop = (time.monotonic() + self.deadline) / 2
         for number in range(first_clip, first_clip + this_round.clips):
             clip = self.draw_clip(number + 1_000_000 * self.runner.seed)
-            if this_round.offline:
+            if this_round.network == "offline":
                 tracker = looking_ahead(clip, model, **self.tracker)
             else:
                 tracker = Tracker(clip.fps, model, **self.tracker)
@@ -97,13 +97,13 @@ class RecordingLoop(IterBasedTrainLoop):
         )
         return frames
 
-    def _learn(self, frames: list[PairSamples], offline: bool, last_step: int) -> None:
+    def _learn(self, frames: list[PairSamples], network: str, last_step: int) -> None:
         model = bare_model(self.runner)
         typical = PairSamples.join(frames[:: 1 + len(frames) // 1000]).cues
-        model.begin(offline, model.data_preprocessor.cast_data(torch.from_numpy(typical)))
+        model.begin(network, model.data_preprocessor.cast_data(torch.from_numpy(typical)))
         count = math.ceil(self.batch_size / np.mean([len(frame.same) for frame in frames]))
         while self.iter < last_step and time.monotonic() < self.deadline:
             rng = np.random.default_rng([self.runner.seed, self.runner.rank, self.iter])
             batch = PairSamples.join([frames[index] for index in rng.integers(len(frames), size=count)])
             tensors = {name: torch.from_numpy(values) for name, values in batch._asdict().items()}
-            self.run_iter({"offline": offline, **tensors})  # type: ignore[arg-type]
+            self.run_iter({"network": network, **tensors})  # type: ignore[arg-type]

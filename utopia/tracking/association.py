@@ -50,9 +50,6 @@ class Association(Protocol):
     def keep(self, indices: np.ndarray) -> None:
         """Drop all tracks but these."""
 
-    def predicted_boxes(self) -> np.ndarray:
-        """Where each track is thought to be now, (T, 4)."""
-
 
 def assign(rows: np.ndarray, columns: np.ndarray, gains: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """Choose the pairs of highest total gain that share no row or column.
@@ -64,12 +61,10 @@ def assign(rows: np.ndarray, columns: np.ndarray, gains: np.ndarray, shape: tupl
     Returns:
         Positions in the candidate list, rising.
     """
-    useful = (gains > 0).nonzero()[0]
-    if len(useful) < 2:
-        return useful
-    rows, columns = rows[useful], columns[useful]
     if shape[0] * shape[1] <= DENSE_CELLS:
-        return useful[_solve(rows, columns, gains[useful], shape)]
+        return _solve(rows, columns, gains, shape).nonzero()[0] if len(gains) else rows
+    useful = (gains > 0).nonzero()[0]
+    rows, columns = rows[useful], columns[useful]
     chosen = (np.bincount(rows)[rows] == 1) & (np.bincount(columns)[columns] == 1)
     contested = (~chosen).nonzero()[0]
     if len(contested):
@@ -81,5 +76,6 @@ def assign(rows: np.ndarray, columns: np.ndarray, gains: np.ndarray, shape: tupl
 def _solve(rows: np.ndarray, columns: np.ndarray, gains: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     size = max(shape)
     costs = np.zeros((size, size))
-    costs[rows, columns] = -gains
-    return lap.lapjv(costs, return_cost=False)[0][rows] == columns
+    useful = gains > 0
+    costs[rows, columns] = -gains * useful
+    return (lap.lapjv(costs, return_cost=False)[0][rows] == columns) & useful

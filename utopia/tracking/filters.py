@@ -31,7 +31,6 @@ _FIRST_VELOCITY_VARIANCE = np.array([0, 0, 0, 1000, 400, 100])
 _VELOCITY_SECONDS = np.array([1, 1, 1, 0.25, 1.5, 20])
 
 ERROR_SECONDS = 1.0
-SCENE_SECONDS = 0.3
 FIRST_ERROR = 0.04
 
 _CELLS = FILTERS * CHANNELS
@@ -39,8 +38,11 @@ _ROWS = 3 * _CELLS + 3 * FILTERS + 3
 
 
 def to_channels(detections: np.ndarray) -> np.ndarray:
-    """(N, 6) detections as (CHANNELS, N) float32."""
-    return (_TO_CHANNELS @ detections.T).astype(np.float32)
+    """(N, 6) detections as (CHANNELS, N) float32. A score above 1 counts as 1."""
+    channels = _TO_CHANNELS.dot(detections.T).astype(np.float32)
+    scores = channels[SCORE]
+    np.minimum(scores, 1, out=scores)
+    return channels
 
 
 class TrackStates:
@@ -83,10 +85,7 @@ class FilterBank:
         noise = _POSITION_NOISE * step + _VELOCITY_NOISE * step**3 / 3, _VELOCITY_NOISE * step**2 / 2
         self._noise = np.concatenate([*noise, _VELOCITY_NOISE * step]).astype(np.float32)[:, None]
         self._error_rate = float(1 - np.exp(-step / ERROR_SECONDS))
-        self._scene_rate = float(1 - np.exp(-step / SCENE_SECONDS))
-        # New tracks are copies of this one, whose errors follow the scene's.
         self._newborn = TrackStates(np.zeros((_ROWS, 1), np.float32))
-        self._newborn.error[:] = FIRST_ERROR
         self._newborn.covariance[:FILTERS] = 2
         self._newborn.covariance[-FILTERS:, 0] = _FIRST_VELOCITY_VARIANCE
 
@@ -95,7 +94,7 @@ class FilterBank:
         states = self.states
         states.position += states.velocity * self._step
         states.velocity *= self._decay
-        np.add(self._transition @ states.covariance, self._noise, out=states.covariance)
+        np.add(self._transition.dot(states.covariance), self._noise, out=states.covariance)
         states.history[2] *= 1 - self._error_rate
         if camera is not None:
             matrix = _channel_map(camera)
@@ -124,7 +123,7 @@ class FilterBank:
         """
         states = self.states.take(tracks)
         covariance = states.covariance.reshape(3, FILTERS, -1)
-        noise = (0.7 + 6 * crowding) / (scores * scores * scores + 0.01)
+        noise = (0.7 + 6 * crowding) / (scores**3 + 0.01)
         gains = covariance[:2] / (covariance[0] + noise)
         states.cells[:2] += gains[:, :, None] * residuals
         covariance[2] -= gains[1] * covariance[1]
@@ -132,15 +131,16 @@ class FilterBank:
 
         # An error after a gap says little about the next frame's.
         states.error += (errors - states.error) * (self._error_rate / missed)
-        states.history[0] = crowding
-        states.history[1] += (crowding - states.history[1]) * (3 * self._error_rate)
-        states.history[2] += self._error_rate
+        last_crowding, mean_crowding, in_view = states.history[0], states.history[1], states.history[2]
+        last_crowding[:] = crowding
+        mean_crowding += (crowding - mean_crowding) * (3 * self._error_rate)
+        in_view += self._error_rate
         self.states.array[:, tracks] = states.array
-        scene_error = self._newborn.error[..., 0]
-        scene_error += (states.error.sum(axis=2) / len(tracks) - scene_error) * self._scene_rate
 
     def at_rest(self, channels: np.ndarray) -> TrackStates:
-        """The states that new tracks would have, for (CHANNELS, N) detections."""
+        """The states that new tracks would have, for (CHANNELS, N) detections. They err as the others in view do."""
+        in_view = self.states.history[2]
+        self._newborn.error[..., 0] = (self.states.error @ in_view + 0.1 * FIRST_ERROR) / (in_view.sum() + 0.1)
         states = TrackStates(self._newborn.array.repeat(channels.shape[1], axis=1))
         states.position[:] = channels
         return states
@@ -170,6 +170,6 @@ _BASIS = _channel_map_basis()
 
 def _channel_map(camera: np.ndarray) -> np.ndarray:
     """The (2, 3) camera motion as a (CHANNELS, CHANNELS + 1) affine map."""
-    matrix = (_BASIS @ camera.astype(np.float32).ravel()).reshape(CHANNELS, -1)
+    matrix = _BASIS.dot(camera.astype(np.float32).ravel()).reshape(CHANNELS, -1)
     matrix[SCORE, SCORE] = 1
     return matrix

@@ -3,8 +3,8 @@
 import numpy as np
 
 from utopia.tracking.association import TrackTable, assign
-from utopia.tracking.cues import CUES, OVERLAP_CUE, SCORE_CUES, Pairs, View, candidate_pairs
-from utopia.tracking.filters import HEIGHT, MEDIUM, SCORE, WIDTH, FilterBank, to_channels
+from utopia.tracking.cues import OVERLAP_CUE, SCORE_CUES, Pairs, candidate_pairs
+from utopia.tracking.filters import HEIGHT, SCORE, WIDTH, FilterBank, to_channels
 from utopia.tracking.motion_model import LARGEST_CORRECTION, MotionModel, box_corrections, perceptron
 
 SURE_OVERLAP = 0.7
@@ -21,7 +21,7 @@ class LearnedAssociation:
         chosen: Positions of those that were matched.
     """
 
-    network = "pairs"
+    network = "online"
 
     def __init__(self, model: MotionModel) -> None:
         self.model = model
@@ -29,7 +29,6 @@ class LearnedAssociation:
     def reset(self, fps: float) -> None:
         self.fps = fps
         self.filters = FilterBank(fps)
-        self.view = View()
 
     def advance(self, camera: np.ndarray | None) -> None:
         self.filters.advance(camera)
@@ -37,7 +36,8 @@ class LearnedAssociation:
     def match(self, tracks: TrackTable, detections: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         channels = to_channels(detections)
         self.pairs = pairs = self.candidates(tracks, channels, detections[:, 5].astype(np.int64))
-        self.log_odds = _tempered(perceptron(self.model.networks[self.network], pairs.cues)[0], pairs)
+        outputs = perceptron(self.model.networks[self.network], pairs.cues)
+        self.log_odds = _tempered(outputs[0], pairs)
         self.chosen = chosen = assign(pairs.tracks, pairs.detections, self.log_odds, (len(tracks), len(detections)))
         seen, found = pairs.tracks[chosen], pairs.detections[chosen]
         if not len(chosen):
@@ -47,23 +47,18 @@ class LearnedAssociation:
         errors = pairs.errors.take(chosen, axis=2)
         self.filters.correct(seen, residuals, errors, channels[SCORE], pairs.crowding[chosen], pairs.missed[chosen])
         units = correction_units(channels)
-        cues = pairs.cues[:CUES].take(chosen, axis=1)
-        corrections = box_corrections(self.model.networks["boxes"], cues, residuals[:, :4] / units) * units
-        return seen, found, detections[found, :4] + corrections.T
+        corrections = box_corrections(outputs.take(chosen, axis=1), residuals[:, :4] / units) * units
+        return seen, found, detections.take(found, axis=0)[:, :4] + corrections.T
 
     def candidates(self, tracks: TrackTable, channels: np.ndarray, classes: np.ndarray) -> Pairs:
         """The pairs to score, for (CHANNELS, N) detections."""
-        self.view.include(channels)
-        return candidate_pairs(tracks, self.filters.states, channels, classes, self.view, self.fps)
+        return candidate_pairs(tracks, self.filters.states, channels, classes, self.fps)
 
     def start(self, detections: np.ndarray, indices: np.ndarray) -> None:
         self.filters.start(to_channels(detections[indices]))
 
     def keep(self, indices: np.ndarray) -> None:
         self.filters.keep(indices)
-
-    def predicted_boxes(self) -> np.ndarray:
-        return self.filters.states.position[MEDIUM, :4].T
 
 
 def _tempered(log_odds: np.ndarray, pairs: Pairs) -> np.ndarray:

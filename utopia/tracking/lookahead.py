@@ -63,7 +63,7 @@ class LookaheadAssociation(LearnedAssociation):
             over the same screened detections.
     """
 
-    network = "offline_pairs"
+    network = "offline"
 
     def __init__(self, model: MotionModel, notes: Sequence[Notes]) -> None:
         super().__init__(model)

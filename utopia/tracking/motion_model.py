@@ -8,7 +8,7 @@ import functools
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +24,9 @@ from utopia.tracking.filters import FILTERS
 CONFIG_FILE, WEIGHTS_FILE = "motion.json", "motion.safetensors"
 FORMAT_VERSION = 1
 DEFAULT_FOLDER = Path(__file__).with_name("default_model")
-# Inputs and outputs of each network.
-NETWORKS = {"pairs": (CUES, 1), "boxes": (CUES, FILTERS * 4), "offline_pairs": (CUES + FUTURE_CUES, 1)}
+# Each network's inputs. The outputs are a pair's log odds, then the shares of `box_corrections`.
+NETWORKS = {"online": CUES, "offline": CUES + FUTURE_CUES}
+OUTPUTS = 1 + FILTERS * 4
 # An output edge stays within this share of the side from the detection's, so no box can turn inside out.
 LARGEST_CORRECTION = 0.25
 
@@ -35,31 +36,31 @@ Layers = Sequence[tuple[Any, Any]]
 def perceptron(layers: Layers, columns: Any) -> Any:
     """Apply (outputs, inputs) weights and (outputs, 1) biases to (inputs, P) columns, with ReLU between layers."""
     for weight, bias in layers[:-1]:
-        columns = (weight @ columns + bias).clip(0)
+        columns = weight @ columns
+        columns += bias
+        columns = columns.clip(0)
     weight, bias = layers[-1]
     return weight @ columns + bias
 
 
-def box_corrections(layers: Layers, cues: Any, residuals: Any) -> Any:
+def box_corrections(outputs: Any, residuals: Any) -> Any:
     """How far to move each edge of M matched detections towards the filters' predictions.
 
     Args:
-        cues: (CUES, M).
+        outputs: (OUTPUTS, M).
         residuals: (FILTERS, 4, M), detection minus prediction, in units of `LARGEST_CORRECTION` of the side.
 
     Returns:
         (4, M) in the same units, from -1 to 1.
     """
-    shares = perceptron(layers, cues).reshape(residuals.shape)
-    return (shares * residuals.clip(-1, 1)).sum(0).clip(-1, 1)
+    return (outputs[1:].reshape(residuals.shape) * residuals.clip(-1, 1)).sum(0).clip(-1, 1)
 
 
 @dataclass(frozen=True)
 class MotionModel:
-    """Weights of the `NETWORKS`, which any number of trackers may share, and notes on where they came from."""
+    """Weights of the `NETWORKS`, which any number of trackers may share."""
 
     networks: dict[str, Layers]
-    notes: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def resolve(cls, model: "MotionModel | str | os.PathLike[str] | None") -> "MotionModel":
@@ -72,10 +73,9 @@ class MotionModel:
     def overlap_only(cls) -> "MotionModel":
         """Matches by IoU alone and leaves boxes as they are. Training starts from the tracks of this one."""
         networks: dict[str, Layers] = {}
-        for name, (inputs, outputs) in NETWORKS.items():
-            weight, bias = np.zeros((outputs, inputs), np.float32), np.zeros((outputs, 1), np.float32)
-            if name != "boxes":
-                weight[0, OVERLAP_CUE], bias[0] = 10, -2
+        for name, inputs in NETWORKS.items():
+            weight, bias = np.zeros((OUTPUTS, inputs), np.float32), np.zeros((OUTPUTS, 1), np.float32)
+            weight[0, OVERLAP_CUE], bias[0] = 10, -2
             networks[name] = [(weight, bias)]
         return cls(networks)
 
@@ -91,11 +91,8 @@ class MotionModel:
             raise UtopiaError(f"The motion model in {folder} cannot be read: {error}") from error
         version = config.get("format_version") if isinstance(config, dict) else None
         if version != FORMAT_VERSION:
-            raise UtopiaError(
-                f"{folder} has format version {version}, and this release reads {FORMAT_VERSION}. Run `utopia adapt` again."
-            )
-        networks = {name: _layers(tensors, name, folder) for name in NETWORKS}
-        return cls(networks, config.get("notes", {}))
+            raise UtopiaError(f"{folder} has format version {version}, not {FORMAT_VERSION}. Run `utopia adapt` again.")
+        return cls({name: _layers(tensors, name, folder) for name in NETWORKS})
 
     def save(self, folder: Path) -> None:
         """Write the model's two files, each whole or not at all. Other files in the folder are left alone."""
@@ -109,7 +106,7 @@ class MotionModel:
         # The config makes the folder a model, so it lands last.
         with atomic_path(folder / CONFIG_FILE) as config, atomic_path(folder / WEIGHTS_FILE) as weights:
             weights.write_bytes(safetensors.numpy.save(tensors))
-            config.write_text(json.dumps({"format_version": FORMAT_VERSION, "notes": self.notes}, indent=2) + "\n")
+            config.write_text(json.dumps({"format_version": FORMAT_VERSION}) + "\n")
 
 
 @functools.cache
@@ -119,7 +116,7 @@ def _default_model() -> MotionModel:
 
 def _layers(tensors: dict[str, np.ndarray], name: str, folder: Path) -> Layers:
     """One network's layers, checked to lead from its inputs to its outputs."""
-    width, outputs = NETWORKS[name]
+    width = NETWORKS[name]
     layers: list[tuple[np.ndarray, np.ndarray]] = []
     while f"{(key := f'{name}.{len(layers)}')}.weight" in tensors:
         weight, bias = tensors[f"{key}.weight"], tensors.get(f"{key}.bias", np.zeros(0))
@@ -130,6 +127,6 @@ def _layers(tensors: dict[str, np.ndarray], name: str, folder: Path) -> Layers:
             )
         layers.append((weight.astype(np.float32), bias.astype(np.float32)))
         width = len(weight)
-    if not layers or width != outputs:
+    if not layers or width != OUTPUTS:
         raise UtopiaError(f"The weights in {folder} do not fit the tracker: {key}.weight is missing.")
     return layers

@@ -95,7 +95,7 @@ class Tracker:
         if hasattr(detections, "xyxy"):
             return self._update_supervision(detections, frame, camera)
         rows, _ = self.step(detections, frame, camera=camera)
-        return rows[rows[:, 4] > 0]
+        return rows.compress(rows[:, 4], axis=0)
 
     def step(
         self, detections: ArrayLike, frame: np.ndarray | None = None, *, camera: ArrayLike | None = None
@@ -107,7 +107,7 @@ class Tracker:
         elif frame is not None:
             camera = self._estimate_camera(frame, detections)
         indices = self.screen.usable(detections)
-        detections = detections[indices]
+        detections = detections.take(indices, axis=0)
 
         self.association.advance(camera)
         self.tracks.missed += 1
@@ -123,13 +123,13 @@ class Tracker:
             found, boxes = np.concatenate([found, new]), np.concatenate([boxes, detections[new, :4]])
 
         rows = np.empty((len(seen), 8))
-        rows[:, :4], rows[:, 5:7], rows[:, 7] = boxes, detections[found, 4:], indices[found]
+        rows[:, :4], rows[:, 5:7], rows[:, 7] = boxes, detections.take(found, axis=0)[:, 4:], indices[found]
         rows[:, 4] = ids = self._confirm(seen, rows[:, 5])
         order = ids.argsort(kind="stable")
         serials = self.tracks.serials[seen[order]]
         self._retire()
         self._first_frame = False
-        return rows[order], serials
+        return rows.take(order, axis=0), serials
 
     def _start(self, detections: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Start tracks, and return their places in the table."""

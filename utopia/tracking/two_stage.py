@@ -1,4 +1,4 @@
-"""MotionTrack's Algorithm 1: IoU with the high detections, then with the low, then refinding; and its Kalman baseline."""
+"""MotionTrack's Algorithm 1: IoU with the high detections, then the low, then refinding. Also its baseline."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Lessons from the user's own detections, with no labels: tracks found with hindsight, parts of which are then hidden."""
+"""Training clips from unlabelled detections: tracks found with hindsight, parts of which are then hidden."""
 
 import math
 import random

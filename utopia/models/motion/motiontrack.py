@@ -25,7 +25,7 @@ class MotionTrack(BaseModel):
         self.interaction, self.refind = Interaction(**interaction or {}), Refind(**refind or {})
 
     def forward(self, mode: str = "loss", **batch: Tensor) -> Any:  # type: ignore[override]
-        """The losses on a batch of `TrackWindows` or `LostTracks`; to "predict", Refind's (N,) answers for each track."""
+        """The loss on a batch of `TrackWindows` or `LostTracks`; to "predict", Refind's answers for each track."""
         if "history" not in batch:
             return {"loss_interaction": self.interaction_loss(**batch)}
         logits = self.refind(batch["history"], batch["candidates"])

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from utopia.tracking.cues import FUTURE_CUES
 from utopia.tracking.learned import LearnedAssociation
-from utopia.tracking.motion_model import NETWORKS, Layers, MotionModel, box_corrections, perceptron
+from utopia.tracking.motion_model import NETWORKS, OUTPUTS, Layers, MotionModel, box_corrections, perceptron
 
 
 class Perceptron(nn.Module):
@@ -89,49 +89,41 @@ class MotionNetworks(BaseModel):
     """The `NETWORKS` of a `MotionModel`, to be trained.
 
     Args:
-        widths: Each network's hidden layers.
+        widths: Of the hidden layers.
         start: The folder of a model to go on from, which then decides the widths.
     """
 
-    def __init__(self, widths: dict[str, Sequence[int]] | None = None, start: str | None = None) -> None:
+    def __init__(self, widths: Sequence[int] = (96, 48), start: str | None = None) -> None:
         super().__init__()
         self.start = None if start is None else MotionModel.resolve(start)
-        if self.start is not None:
-            widths = {name: [len(bias) for _, bias in layers[:-1]] for name, layers in self.start.networks.items()}
-        if widths is None:
-            raise ValueError("MotionNetworks needs widths or start")
-        self.networks: Any = nn.ModuleDict(
-            {name: Perceptron([inputs, *widths[name], outputs]) for name, (inputs, outputs) in NETWORKS.items()}
-        )
+        self.networks: Any = nn.ModuleDict()
+        for name, inputs in NETWORKS.items():
+            hidden = widths if self.start is None else [len(bias) for _, bias in self.start.networks[name][:-1]]
+            self.networks[name] = Perceptron([inputs, *hidden, OUTPUTS])
 
     def export(self) -> MotionModel:
         """The weights as the tracker takes them. A network whose training has not begun gets the best stand-in."""
         trained = {name: network.export() for name, network in self.networks.items() if network.begun}
         networks = (self.start or MotionModel.overlap_only()).networks | trained
-        if self.start is None and "offline_pairs" not in trained:
-            (weight, bias), *later = networks["pairs"]
-            networks["offline_pairs"] = [(np.pad(weight, ((0, 0), (0, FUTURE_CUES))), bias), *later]
+        if self.start is None and "offline" not in trained:
+            (weight, bias), *later = networks["online"]
+            networks["offline"] = [(np.pad(weight, ((0, 0), (0, FUTURE_CUES))), bias), *later]
         return MotionModel(networks)
 
     def association(self) -> LearnedAssociation:
         """A way to track with the present weights."""
         return LearnedAssociation(self.export())
 
-    def begin(self, offline: bool, cues: Tensor) -> None:
-        """Get the online or the offline networks ready to learn from (P, cues) like these, unless they already are."""
-        stand_ins = self.export().networks
-        for name in ["offline_pairs"] if offline else ["pairs", "boxes"]:
-            if not self.networks[name].begun:
-                self.networks[name].begin(cues.float(), stand_ins[name])
+    def begin(self, network: str, cues: Tensor) -> None:
+        """Get a network ready to learn from (P, inputs) cues like these, unless it already is."""
+        if not self.networks[network].begun:
+            self.networks[network].begin(cues.float(), self.export().networks[network])
 
-    def forward(self, offline: bool, mode: str = "loss", **samples: Tensor) -> dict[str, Tensor]:  # type: ignore[override]
-        """The losses of the online or the offline networks, on the fields of `PairSamples`."""
-        cues, same = samples["cues"].float(), samples["same"].float()
-        alone = self.networks["offline_pairs" if offline else "pairs"](cues)[:, 0]
-        log_odds = matching_log_odds(alone, samples["tracks"], samples["detections"])
+    def forward(self, network: str, mode: str = "loss", **samples: Tensor) -> dict[str, Tensor]:  # type: ignore[override]
+        """One network's losses on the fields of `PairSamples`."""
+        outputs, same = self.networks[network](samples["cues"].float()), samples["same"].float()
+        log_odds = matching_log_odds(outputs[:, 0], samples["tracks"], samples["detections"])
         pair_loss = F.binary_cross_entropy_with_logits(log_odds, same, reduction="sum") / same.sum().clamp(min=1)
-        if offline:
-            return {"loss_pairs": pair_loss}
-        layers, residuals = self.networks["boxes"].layers(), samples["residuals"].permute(1, 2, 0)
-        errors = box_corrections(layers, cues[samples["matched"]].T, residuals).T - samples["corrections"]
-        return {"loss_pairs": pair_loss, "loss_boxes": errors.abs().sum() / max(errors.numel(), 1)}
+        corrections = box_corrections(outputs[samples["matched"]].T, samples["residuals"].permute(1, 2, 0))
+        errors = (corrections.T - samples["corrections"]).abs()
+        return {"loss_pairs": pair_loss, "loss_boxes": errors.sum() / max(errors.numel(), 1)}

@@ -1,0 +1,56 @@
+"""Camera estimation on one sequence: CPU time against that of `trackers`, and HOTA against the recorded motion.
+
+OMP_NUM_THREADS=1 python -m benchmarks.camera [--data data/sample] [--sequence MOT17-11-FRCNN]
+"""
+
+import argparse
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import cv2
+import numpy as np
+import trackers
+
+from benchmarks.tracking import Ours, hota, run_online
+from utopia.engine.motion_sources import open_sources
+from utopia.tracking.camera import CameraEstimator
+from utopia.tracking.inputs import moving_objects
+from utopia.tracking.observations import observe
+from utopia.tracking.passes import Clip
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", type=Path, default=Path("data/sample"))
+    parser.add_argument("--sequence", default="MOT17-11-FRCNN")
+    arguments = parser.parse_args()
+    cv2.setNumThreads(1)
+    data = arguments.data
+    (source,) = open_sources(
+        [data / "MOT17/train" / arguments.sequence], data / "detections/MOT17", data / "camera/MOT17"
+    )
+    sequence = source.sequence
+    estimators = {"trackers": trackers.BoTSORTTracker().cmc.estimate, "ours": CameraEstimator().update}
+    detections, cameras, seconds = [], defaultdict(list), defaultdict(float)
+    for each in observe(sequence, source.detections(), source.camera_file, need_images=True):
+        detections.append(each.detections)
+        cameras["none"].append(np.eye(2, 3))
+        cameras["recorded"].append(each.camera)
+        for name, estimate in estimators.items():
+            start = time.process_time()
+            cameras[name].append(estimate(each.image, moving_objects(each.detections)))
+            seconds[name] += time.process_time() - start
+
+    print(f"{sequence.name}: our tracker's HOTA on the whole / on the second half, by the source of camera motion.")
+    for name, motion in cameras.items():
+        clip, scores = Clip(detections, np.array(motion), sequence.fps), []
+        for part in sequence, sequence.half("second"):
+            frames, _ = run_online(Ours(sequence.fps, None), clip.cut(part.first - 1, part.last))
+            scores.append(hota({part: frames}, decimals=2))
+        cost = f", {1000 * seconds[name] / len(detections):.1f} ms a frame" if name in estimators else ""
+        print(f"{name}: {' / '.join(scores)}{cost}")
+
+
+if __name__ == "__main__":
+    main()
