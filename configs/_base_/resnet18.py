@@ -2,7 +2,7 @@
 _base_ = "resnet50.py"
 
 model = dict(
-    short_side=432,
+    short_side=528,
     network=dict(
         detector=dict(
             backbone=dict(

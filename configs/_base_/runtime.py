@@ -2,7 +2,8 @@ custom_imports = dict(imports=["utopia.plugin"])
 default_scope = "mmdet"
 runner_type = "UtopiaRunner"
 randomness = dict(seed=0)
-env_cfg = dict(dist_cfg=dict(backend="nccl"))
+# In a test, a rank with no video left waits for the slowest. The timeout is in seconds.
+env_cfg = dict(dist_cfg=dict(backend="nccl", timeout=4 * 3600))
 # The regulariser has no gradient in the burn-in, or in arms without the plan loss.
 find_unused_parameters = True
 

@@ -86,7 +86,7 @@ def test_mmdets_faster_rcnn_checkpoint_starts_a_run_with_the_named_class(tmp_pat
     head, stock_head = ours.teacher.detector.roi_head.bbox_head, stock.roi_head.bbox_head
     assert torch.equal(head.fc_cls.weight, stock_head.fc_cls.weight[[2, 80]])
     assert torch.equal(head.fc_reg.weight, stock_head.fc_reg.weight[8:12])
-    with pytest.raises(UtopiaError, match="missing .track_head"):
+    with pytest.raises(UtopiaError, match=r"missing \(track_head"):
         load_into_utopia(ours, checkpoint, "stock.pth", to_train=False)
 
 

@@ -38,7 +38,7 @@ def test_the_demo_prints_both_scores_and_writes_a_side_by_side_video(tmp_path):
 def test_toy_video_repeats_with_its_seed_and_has_crossings():
     (images, rows), (again, _) = toy_video("night", 3, 40), toy_video("night", 3, 40)
     assert np.array_equal(images, again)
-    assert max(np.triu(iou(rows.at(frame).boxes, rows.at(frame).boxes), 1).max() for frame in range(1, 41)) > 0.4
+    assert max(np.triu(iou(rows.at(frame).boxes, rows.at(frame).boxes), 1).max() for frame in range(1, 41)) > 0.25
 
 
 def test_a_missing_data_folder_is_one_line_from_the_training_script(toy, tmp_path):

@@ -122,7 +122,7 @@ def test_a_backbone_loaded_by_name_computes_what_torchvision_does(tmp_path, monk
     image = torch.randn(1, 3, 64, 64)
     expected = torch.nn.Sequential(*[*reference.eval().children()][:-2])(image)
     torch.testing.assert_close(ours(image)[-1], expected, rtol=1e-3, atol=1e-3)
-    with pytest.raises(UtopiaError, match=r"layer1\.2\.conv1"):
+    with pytest.raises(UtopiaError, match=r"layer1\.0\.conv3\.weight"):
         backbone.HubResNet("someone/resnet", depth={18: 50, 50: 18}[depth]).init_weights()
 
 

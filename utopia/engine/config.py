@@ -77,4 +77,6 @@ def load_config(path: str | Path, options: Mapping[str, Any] | None = None) -> C
         except (KeyError, TypeError) as error:
             raise UtopiaError(f"The option '{key}' does not fit the config: {error}") from error
     config.setdefault("work_dir", str(Path("work_dirs", path.resolve().parent.name, path.stem)))
-    return Config(_with_data_root(config.to_dict(), str(config.get("data_root", "data"))), filename=str(path))
+    settings = _with_data_root(config.to_dict(), str(config.get("data_root", "data")))
+    # The runner prints the config four times as it starts, and formatting it takes over a second each time.
+    return Config(settings, filename=str(path), format_python_code=False)

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 from collections.abc import Iterator
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,8 @@ class UtopiaRunner(Runner):
             # mmengine's launchers all select a GPU first.
             if self.launcher == "slurm":
                 _describe_slurm_job()
-            torch.distributed.init_process_group("gloo")
+            timeout = timedelta(seconds=env_cfg.get("dist_cfg", {}).get("timeout", 1800))
+            torch.distributed.init_process_group("gloo", timeout=timeout)
         super().setup_env(env_cfg)
 
     def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: torch.nn.Module) -> torch.nn.Module:

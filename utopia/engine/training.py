@@ -88,7 +88,7 @@ class AdaptationLoop(IterBasedTrainLoop):
 
 @HOOKS.register_module()
 class AverageTeacherHook(Hook):
-    """Moves the teacher towards the student by ``momentum`` after each step.
+    """Moves the teacher towards the student by ``momentum`` after each update.
 
     Early on it moves faster, so that a short run's teacher does not hold on to the random start.
     """
@@ -98,6 +98,8 @@ class AverageTeacherHook(Hook):
 
     @torch.no_grad()
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+        if not runner.optim_wrapper.should_update():
+            return
         model = bare_model(runner)
         share = max(self.momentum, 9 / (runner.iter + 10))
         torch._foreach_lerp_([*model.teacher.parameters()], [*model.student.parameters()], share)

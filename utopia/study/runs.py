@@ -40,7 +40,8 @@ def _burn_in_settings(config: Config) -> dict[str, Any]:
     """The part of those that acts before the target is used."""
     settings = _training_settings(config)
     model, dataset = settings["model"], settings["train_dataloader"]["dataset"]
-    model.update(loss_weights=model["loss_weights"].get("multi_positive"), labeller=None, negatives=None)
+    model.update(loss_weights=model["loss_weights"].get("multi_positive"))
+    model.update(labeller=None, negatives=None, short_side=None)
     dataset.update(target_mode=None, teacher_views=None)
     if settings["train_cfg"].get("max_iters"):
         # Otherwise the target's length sets the schedule.
