@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -23,7 +24,7 @@ def utopia() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot spell must not end a run
 
 
-COMMANDS = {
+COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo,
     "track": track,
     "adapt": adapt,

@@ -20,7 +20,8 @@ def panel(
     zoom = max(1.0, MIN_HEIGHT / len(image))
     canvas = cv2.resize(image, None, fx=zoom, fy=zoom)
     for box in grey_boxes:
-        cv2.rectangle(canvas, *(box * zoom).astype(int).reshape(2, 2).tolist(), GREY)
+        left, top, right, bottom = (box * zoom).astype(int).tolist()
+        cv2.rectangle(canvas, (left, top), (right, bottom), GREY)
     canvas = draw_tracks(canvas, replace(rows, boxes=rows.boxes * zoom), class_names)
     canvas = np.pad(canvas, ((32, 0), (2, 2), (0, 0)))
     return cv2.putText(canvas, caption, (10, 22), cv2.FONT_HERSHEY_SIMPLEX, 0.6, WHITE, 1, cv2.LINE_AA)

@@ -6,18 +6,17 @@ from typing import Any
 from torch import Tensor
 
 from utopia.errors import UtopiaError
+from utopia.formats.classes import class_indices
 from utopia.models.weights import load_exactly
 
 HEAD = "detector.roi_head.bbox_head"
-SAME_CLASS = {"person": "pedestrian"}
 
 
-def _keep_classes(weights: dict[str, Tensor], known: list[str], wanted: list[str]) -> None:
-    """Cut the second stage down to the wanted classes, if the checkpoint knows them all by name."""
-    known, wanted = ([SAME_CLASS.get(name, name) for name in names] for names in (known, wanted))
-    if not set(wanted) <= set(known) or len(weights.get(f"{HEAD}.fc_cls.bias", ())) != len(known) + 1:
+def _keep_classes(weights: dict[str, Tensor], known: list[str], wanted: list[str], origin: str) -> None:
+    """Cut the second stage down to the wanted classes, if the checkpoint names its own."""
+    if len(weights.get(f"{HEAD}.fc_cls.bias", ())) != len(known) + 1:
         return
-    rows = [known.index(name) for name in wanted]
+    rows = class_indices(wanted, known, origin)
     for part in ("weight", "bias"):
         weights[f"{HEAD}.fc_cls.{part}"] = weights[f"{HEAD}.fc_cls.{part}"][[*rows, len(known)]]
         weights[f"{HEAD}.fc_reg.{part}"] = weights[f"{HEAD}.fc_reg.{part}"].unflatten(0, (-1, 4))[rows].flatten(0, 1)
@@ -43,6 +42,6 @@ def load_into_utopia(model: Any, checkpoint: dict[str, Any], origin: str, to_tra
         weights = {f"detector.{key}": value for key, value in weights.items()}
     if to_train and not any(key.startswith("track_head.") for key in weights):
         weights |= model.student.track_head.state_dict(prefix="track_head.")
-    _keep_classes(weights, classes, list(model.classes))
+    _keep_classes(weights, classes, list(model.classes), origin)
     load_exactly(model.student, weights, origin)
     model.teacher.load_state_dict(model.student.state_dict())

@@ -51,6 +51,8 @@ def _describe_slurm_job() -> None:
 class UtopiaRunner(Runner):
     """Checkpoints hold tensors and plain values only, with the model's config as JSON."""
 
+    _test_loop: Any
+
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
         if self.distributed and not torch.cuda.is_available() and not torch.distributed.is_initialized():
             # mmengine's launchers all select a GPU first.

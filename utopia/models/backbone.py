@@ -17,7 +17,7 @@ from utopia.models.weights import load_exactly
 
 def convolve_and_normalise(features: Tensor, conv: nn.Conv2d, norm: nn.Module) -> Tensor:
     """``norm(conv(features))``. With fixed statistics the norm scales the small kernel, not the large feature map."""
-    if not isinstance(norm, nn.BatchNorm2d) or norm.training or norm.running_var is None:
+    if not isinstance(norm, nn.BatchNorm2d) or norm.training or norm.running_mean is None or norm.running_var is None:
         return norm(conv(features))
     gain = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
     kernel, bias = conv.weight * gain[:, None, None, None], norm.bias - norm.running_mean * gain
