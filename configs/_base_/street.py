@@ -3,7 +3,7 @@ _base_ = "resnet18.py"
 
 data_root = "data/sample"
 
-model = dict(labeller=dict(score_threshold=0.95, doubt_threshold=0.4, nms_iou=0.45))
+model = dict(labeller=dict(score_threshold=0.95, doubt_threshold=0.7, nms_iou=0.45))
 
 colour = dict(type="ColourView", brightness=(0.5, 1.4))
 # The window is mirrored already. Keeping a pair the same way round lets the embedding tell left from right.
