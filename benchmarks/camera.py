@@ -42,6 +42,13 @@ def main() -> None:
             cameras[name].append(estimate(each.image, moving_objects(each.detections)))
             seconds[name] += time.process_time() - start
 
+    # One changed identity moves a single sequence's HOTA a long way. These rows show how far.
+    for seed in range(4):
+        noise = np.random.default_rng(seed).normal(0, 0.2, (len(detections), 2, 1)) * [0, 0, 1]
+        cameras[f"recorded, with 0.2 pixels of noise (seed {seed})"] = list(cameras["recorded"] + noise)
+    centre = [*np.divide(sequence.size, 2), 1]
+    apart = np.linalg.norm(np.subtract(cameras["ours"], cameras["recorded"]) @ centre, axis=1).mean()
+    print(f"Ours moves the picture's centre to within {apart:.2f} pixels of the recorded motion, on average.")
     print(f"{sequence.name}: our tracker's HOTA on the whole / on the second half, by the source of camera motion.")
     for name, motion in cameras.items():
         clip, scores = Clip(detections, np.array(motion), sequence.fps), []

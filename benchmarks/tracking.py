@@ -6,6 +6,7 @@ The online trackers take turns on each sequence, so that all meet the same load.
 """
 
 import argparse
+import logging
 import os
 import subprocess
 import sys
@@ -130,6 +131,7 @@ def main() -> None:
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS, metavar="NAME", help=", ".join(PEERS))
     parser.add_argument("--no-adapt", action="store_true", help="leave out the adapted tracker")
     arguments = parser.parse_args()
+    logging.disable(logging.INFO)  # boxmot announces each tracker
     columns: dict[str, dict[str, str]] = {}
     with tempfile.TemporaryDirectory() as folder:
         for name in arguments.sets:

@@ -1,7 +1,7 @@
 # Trains the Interaction module, and tracks with it alone.
 _base_ = ["published.py"]
 
-train_dataloader = dict(batch_size=256, dataset=dict(type="TrackWindows"))
+train_dataloader = dict(batch_size=256, dataset=dict(type="TrackWindows", offset_frames={{_base_.offset_frames}}))
 train_cfg = dict(by_epoch=True, max_epochs=100)
 param_scheduler = dict(type="MultiStepLR", milestones=[50], gamma=0.1)
 test_cfg = dict(association=dict(refind=False))

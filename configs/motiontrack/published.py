@@ -1,8 +1,11 @@
 # What MotionTrack's two training runs share. Both learn from the labels of MOT17's first halves.
 _base_ = ["runtime.py", "mot17_test.py"]
 
+# The paper's offset spans one frame, in which a detector's noise outweighs a walker's motion.
+offset_frames = 9
 model = dict(
     type="MotionTrack",
+    offset_frames=offset_frames,
     interaction=dict(width=64, heads=4, layers=3, kernel=3, threshold=0.6),
     refind=dict(width=256, layers=4, kernel=5),
 )

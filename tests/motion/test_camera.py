@@ -19,7 +19,7 @@ def estimate(first, second, boxes=None):
 @pytest.mark.parametrize("size", [(320, 240), (1283, 721), (1920, 1080)])
 def test_a_known_warp_is_recovered(texture, size):
     picture = texture(size[1], size[0])
-    warp = cv2.getRotationMatrix2D((100, 50), 0.8, 1.015) + [[0, 0, 7.3], [0, 0, -4.1]]
+    warp = np.add(cv2.getRotationMatrix2D((100, 50), 0.8, 1.015), [[0, 0, 7.3], [0, 0, -4.1]])
     found = estimate(picture, cv2.warpAffine(picture, warp, size, borderMode=cv2.BORDER_REFLECT))
     assert np.abs((found - warp) @ [[0, size[0]], [0, size[1]], [1, 1]]).max() < 0.5
 

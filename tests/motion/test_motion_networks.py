@@ -2,6 +2,7 @@
 
 import itertools
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -142,6 +143,16 @@ def test_the_published_modules_train_and_track_from_their_configs(street):
         runner("refind_accuracy.py", "tested", load_from="second", **small, **pairs).test()["refind/against_random"]
         > 80
     )
+
+
+def test_the_test_loop_runs_on_top_of_a_detector(street, walkers, monkeypatch):
+    found = [(rows, None) for rows in walkers(frames=40, fps=10)]
+    detector = SimpleNamespace(
+        class_names=("person",), detect=lambda frames: (rows for rows, _ in zip(found, frames, strict=True))
+    )
+    monkeypatch.setattr("utopia.engine.inference.load_detector", lambda _: detector)
+    files = dict(videos=[dict(path="videos/a")], detector="detector.pth", camera=None)
+    assert runner("kalman.py", "run", test_dataloader=files).test()["combined"]["IDF1"] == 100
 
 
 def test_the_default_weights_are_rebuilt_from_their_config(street):

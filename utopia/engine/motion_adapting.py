@@ -1,6 +1,7 @@
 """What `utopia adapt --detections` does: label the user's detections with hindsight, and train the tracker on them."""
 
 import itertools
+import logging
 import math
 import tempfile
 import time
@@ -19,6 +20,8 @@ from utopia.tracking.motion_model import CONFIG_FILE, DEFAULT_FOLDER, MotionMode
 from utopia.tracking.observations import gathered, observe
 from utopia.tracking.passes import Clip
 from utopia.tracking.tracker import MIN_SCORE
+
+logger = logging.getLogger(__name__)
 
 # The work is planned from counts and not from the clock, so the same input gives the same model. The plan takes
 # about half of the time on one core; on a slower one, the clock cuts it short.
@@ -109,3 +112,5 @@ def _train(
         loop: Any = runner.train_loop
         loop.draw_clip, loop.deadline, loop.out = clips, deadline, out
         runner.train()
+        if loop.iter < loop.max_iters:
+            logger.warning(f"Time ran out after {loop.iter:,} of {loop.max_iters:,} steps. Give more --minutes.")

@@ -19,7 +19,7 @@ from utopia.formats.rows import Rows
 from utopia.formats.sequence import Sequence
 from utopia.tracking.gaps import fill
 from utopia.tracking.observations import gathered, observe
-from utopia.tracking.offline import FRAME, ID, by_frame, whole_tracks, with_gaps_filled
+from utopia.tracking.offline import FRAME, ID, LONGEST_FILL_SECONDS, by_frame, whole_tracks, with_gaps_filled
 from utopia.tracking.passes import Clip, steps
 from utopia.tracking.tracker import Tracker
 from utopia.tracking.two_stage import TwoStageAssociation
@@ -83,7 +83,7 @@ class MotionTestLoop(TrackingTestLoop):
 
 
 def filled_tracks(tracker: Tracker, clip: Clip, compensate: bool) -> list[np.ndarray]:
-    """Each frame's (M, 8) rows with every gap filled: straight, or by MotionTrack's error compensation."""
+    """Each frame's (M, 8) rows with short gaps filled: straight, or by MotionTrack's error compensation."""
     passed, predictions = [], defaultdict(list)
     association: Any = tracker.association
     for step in steps(tracker, clip):
@@ -103,7 +103,7 @@ def filled_tracks(tracker: Tracker, clip: Clip, compensate: bool) -> list[np.nda
             # The predictions of a gap set out from the last box that was seen.
             guide = np.array([track[gap, :4], *predictions[serial_of[track[0, ID]]][first + 1 : last + 1]])
             boxes[first : last + 1] = fill(frames[gap : gap + 2], track[gap : gap + 2, :4], guide)
-        tracks.append(with_gaps_filled(track, boxes, longest_gap=np.inf))
+        tracks.append(with_gaps_filled(track, boxes, LONGEST_FILL_SECONDS * clip.fps))
     return by_frame(tracks, len(clip.detections))
 
 

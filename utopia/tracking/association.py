@@ -20,6 +20,12 @@ class TrackTable:
         missed: Frames since the last of them.
     """
 
+    serials: np.ndarray
+    ids: np.ndarray
+    classes: np.ndarray
+    hits: np.ndarray
+    missed: np.ndarray
+
     def __init__(self, columns: np.ndarray | None = None) -> None:
         self.columns = np.zeros((5, 0), np.int64) if columns is None else columns
         self.serials, self.ids, self.classes, self.hits, self.missed = self.columns

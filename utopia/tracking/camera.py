@@ -9,6 +9,8 @@ import numpy as np
 WORKING_PIXELS = 480 * 270
 CORNERS = 200
 FEWEST_AGREEING = 12
+# The fit is strict, to find the far background. The check is lenient, since near things shift more.
+FIT_PIXELS, AGREEING_PIXELS = 0.5, 3
 SMALLEST_SIDE = 32
 # Grey levels by which a patch may differ from its match. Across a cut, nearly all differ by more.
 LARGEST_PATCH_ERROR = 14
@@ -73,8 +75,12 @@ def _follow(previous: np.ndarray, image: np.ndarray, corners: np.ndarray) -> np.
     needed = max(FEWEST_AGREEING, len(corners) // 5)
     if followed.sum() < needed:
         return None
-    motion, agreeing = cv2.estimateAffinePartial2D(corners[followed], moved[followed], ransacReprojThreshold=1.0)
-    if motion is None or agreeing.sum() < needed:
+    corners, moved = corners[followed], moved[followed]
+    motion, _ = cv2.estimateAffinePartial2D(corners, moved, ransacReprojThreshold=FIT_PIXELS)
+    if (
+        motion is None
+        or (np.linalg.norm(cv2.transform(corners, motion) - moved, axis=2) < AGREEING_PIXELS).sum() < needed
+    ):
         return None
     zoom, turn = math.hypot(*motion[:, 0]), math.atan2(motion[1, 0], motion[0, 0])
     return motion if 1 / LARGEST_ZOOM < zoom < LARGEST_ZOOM and abs(turn) < LARGEST_TURN else None

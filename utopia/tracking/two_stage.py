@@ -58,28 +58,32 @@ class KalmanMotion:
 
 
 class InteractionMotion:
-    """Keeps each track's last two boxes. A lost track goes on from its own predictions.
+    """Keeps each track's last box and its offset. A lost track goes on from its own predictions.
 
     Args:
-        predict: From (T, 4) boxes `x y w h`, their (T, 4) last offsets and the frame rate, to the next offsets.
+        predict: From (T, 4) boxes `x y w h`, their (T, 4) offsets and the frame rate, to the next offsets.
+        offset_frames: An offset is a running mean over about this many frames. The paper's is 1.
     """
 
-    def __init__(self, predict: Callable[[np.ndarray, np.ndarray, float], np.ndarray]) -> None:
-        self._predict = predict
+    def __init__(self, predict: Callable[[np.ndarray, np.ndarray, float], np.ndarray], offset_frames: int = 1) -> None:
+        self._predict, self._newest_share = predict, newest_share(offset_frames)
 
     def reset(self, fps: float) -> None:
+        # Each track's box, and that box less its offset. As boxes, both can be moved with the camera.
         self._fps, self._boxes = fps, np.zeros((2, 0, 4))
 
     def advance(self, camera: np.ndarray | None) -> np.ndarray:
-        boxes = self._boxes if camera is None else move_boxes(self._boxes, camera)
-        before, last = to_centres(boxes)
-        offsets = self._predict(last, last - before, self._fps) if len(last) else last
-        offsets[:, 2:] = np.maximum(offsets[:, 2:], -last[:, 2:] / 2)
-        self._boxes = np.stack([boxes[1], to_corners(last + offsets)])
-        return self._boxes[1].copy()
+        last, before = to_centres(self._boxes if camera is None else move_boxes(self._boxes, camera))
+        offsets = last - before
+        steps = self._predict(last, offsets, self._fps) if len(last) else offsets
+        steps[:, 2:] = np.maximum(steps[:, 2:], -last[:, 2:] / 2)
+        offsets = offsets + (steps - offsets) * self._newest_share
+        self._boxes = to_corners(np.stack([last + steps, last + steps - offsets]))
+        return self._boxes[0].copy()
 
     def correct(self, tracks: np.ndarray, detections: np.ndarray) -> np.ndarray:
-        self._boxes[1, tracks] = detections[:, :4]
+        self._boxes[1, tracks] += (detections[:, :4] - self._boxes[0, tracks]) * (1 - self._newest_share)
+        self._boxes[0, tracks] = detections[:, :4]
         return detections[:, :4]
 
     def start(self, detections: np.ndarray) -> None:
@@ -87,6 +91,11 @@ class InteractionMotion:
 
     def keep(self, indices: np.ndarray) -> None:
         self._boxes = self._boxes[:, indices]
+
+
+def newest_share(frames: int) -> float:
+    """The weight of the newest value in a running mean whose values are as old as those of a mean over `frames`."""
+    return 2 / (frames + 1)
 
 
 @dataclass
@@ -144,7 +153,7 @@ class TwoStageAssociation:
         """Give lost tracks their `partners` among the detections that are left, surest pair first."""
         known = (tracks.hits > SHORTEST_TRACK_SECONDS * self._fps) & (tracks.missed >= GAP_SECONDS[0] * self._fps)
         lost = (known & (partners < 0)).nonzero()[0]
-        rest = np.setdiff1d(allowed[lost].any(axis=0).nonzero()[0], partners)
+        rest = np.setdiff1d(np.flatnonzero(allowed[lost].any(axis=0)), partners)
         if self.refind is None or not len(rest):
             return
         correlation = self.refind(as_centres(self._history[lost]), as_centres(self._timed(detections[rest])))

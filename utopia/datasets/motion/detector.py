@@ -47,30 +47,37 @@ class Detector:
 
     @classmethod
     def draw(cls, rng: np.random.Generator, kind: str) -> "Detector":
-        """A strong detector more often than a weak one."""
-        weak = rng.random() < (0.08 if kind == "dancers" else 0.35)
+        """A weak detector or, more often, a strong one. Dancers are near the camera, so they are easier to see."""
+        dancers = kind == "dancers"
+        if rng.random() < (0.08 if dancers else 0.35):
+            return cls(
+                noise=rng.uniform(0.07, 0.17),
+                memory=log_uniform(rng, 0.15, 2.0),
+                jitter=rng.uniform(0.2, 0.6),
+                tolerance=rng.uniform(0.35, 0.7),
+                merging=rng.uniform(0.2, 1),
+                cropping=rng.uniform(0, 1),
+                suppression=rng.uniform(0.3, 0.55),
+                sharpness=log_uniform(rng, 0.7, 3),
+                floor=rng.choice([0.1, 0.3, 0.5], p=[0.3, 0.2, 0.5]),
+                clipped=rng.random() < 0.8,
+            )
         return cls(
-            noise=rng.uniform(0.07, 0.17) if weak else log_uniform(rng, 0.02, 0.075),
+            noise=log_uniform(rng, 0.02, 0.075),
             memory=log_uniform(rng, 0.15, 2.0),
-            jitter=rng.uniform(0.2, 0.6) if weak else log_uniform(rng, 0.02, 0.4),
-            tolerance=rng.uniform(0.35, 0.7)
-            if weak
-            else rng.uniform(0.9, 1.35)
-            if kind == "dancers"
-            else rng.uniform(0.75, 1.2),
-            merging=rng.uniform(0.2, 1) if weak else rng.uniform(0, 0.45),
-            cropping=rng.uniform(0, 1 if weak else 0.45),
-            suppression=rng.uniform(0.3, 0.55)
-            if weak
-            else rng.choice([0.45, 0.7], p=[0.8, 0.2] if kind == "dancers" else [0.25, 0.75]) + rng.normal(0, 0.03),
-            sharpness=log_uniform(rng, 0.7, 3) if weak else rng.uniform(0.8, 1.5),
-            floor=rng.choice([0.1, 0.3, 0.5], p=[0.3, 0.2, 0.5] if weak else [0.8, 0.1, 0.1]),
-            clipped=rng.random() < (0.8 if weak or kind == "dancers" else 0.3),
+            jitter=log_uniform(rng, 0.02, 0.4),
+            tolerance=rng.uniform(0.9, 1.35) if dancers else rng.uniform(0.75, 1.2),
+            merging=rng.uniform(0, 0.45),
+            cropping=rng.uniform(0, 0.45),
+            suppression=rng.choice([0.45, 0.7], p=[0.8, 0.2] if dancers else [0.25, 0.75]) + rng.normal(0, 0.03),
+            sharpness=rng.uniform(0.8, 1.5),
+            floor=rng.choice([0.1, 0.3, 0.5], p=[0.8, 0.1, 0.1]),
+            clipped=rng.random() < (0.8 if dancers else 0.3),
         )
 
 
 def generate_clip(seed: int, seconds: float = 12) -> Clip:
-    """A labelled clip of a random kind, rate and detector."""
+    """A labelled clip of a random kind, rate and detector. Dances last longer, and clips at high rates less long."""
     rng = np.random.default_rng(seed)
     kind, fps = rng.choice(KINDS, p=KIND_SHARES), float(rng.choice(RATES, p=RATE_SHARES))
     paths = generate_paths(rng, max(2, round(seconds * min(fps, 25) * (1.4 if kind == "dancers" else 1))), fps, kind)
@@ -94,27 +101,16 @@ def detect(rng: np.random.Generator, paths: Paths, fps: float, detector: Detecto
     shape = hidden.shape
     doubt = (hidden / detector.tolerance).clip(0, 1.5)
 
-    # The score falls slowly as an object is covered, and then at once.
-    easy = rng.uniform(2, 3) + rng.normal(0, 0.2, shape[1]) + 0.5 * np.log(areas(paths.boxes) / 15000).clip(-3, 0.5)
-    faint = rng.exponential(2, shape[1]) * (rng.random(shape[1]) < rng.uniform(-0.15, 0.25))
-    wobble = drift(rng, shape, 0.4 * fps) + rng.uniform(0.2, 0.7) * rng.standard_normal(shape)
-    logits = (
-        easy - faint - 0.8 * doubt - 2.2 * doubt**4 + wobble * (0.08 + detector.noise + 0.6 * doubt**2 + 0.2 * faint)
-    )
-    logits -= 8 * (drift(rng, shape, log_uniform(rng, 0.03, 0.4) * fps) - 3.3 + 9 * detector.noise + doubt).clip(0)
-    logits -= 30 * (hidden - 0.93).clip(0)
-    logits[inside < 0.12] = -np.inf
+    logits = np.where(inside < 0.12, -np.inf, _logits(rng, paths.boxes, hidden, doubt, fps, detector))
 
     candidates = []
     neighbours = np.take_along_axis(truth, neighbour[..., None], axis=1)
     # The second box of an object is a rough duplicate, which shows if it gets past NMS.
-    for roughness, penalty in (
-        (1, 0),
-        (rng.uniform(2, 4), rng.uniform(3.2, 5.5) + drift(rng, shape, 0.15 * fps) - rng.uniform(0, 1.2) * doubt),
-    ):
-        spread = (
-            detector.noise * roughness * (0.8 + 0.7 * doubt + 1.5 * expit(-logits)) * rng.lognormal(0, 0.2, shape[1])
-        )
+    duplicate_roughness = rng.uniform(2, 4)
+    duplicate_penalty = rng.uniform(3.2, 5.5) + drift(rng, shape, 0.15 * fps) - rng.uniform(0, 1.2) * doubt
+    for roughness, penalty in (1, 0), (duplicate_roughness, duplicate_penalty):
+        difficulty = 0.8 + 0.7 * doubt + 1.5 * expit(-logits)
+        spread = detector.noise * roughness * difficulty * rng.lognormal(0, 0.2, shape[1])
         boxes = _rough_boxes(rng, truth, spread, fps, detector)
         boxes = _confuse(rng, boxes, neighbours, overlap, hidden, fps, detector)
         identities = np.broadcast_to(np.arange(shape[1]), shape)
@@ -131,15 +127,27 @@ def detect(rng: np.random.Generator, paths: Paths, fps: float, detector: Detecto
     return [_report(frame, detector) for frame in rows]
 
 
+def _logits(
+    rng: np.random.Generator, boxes: np.ndarray, hidden: np.ndarray, doubt: np.ndarray, fps: float, detector: Detector
+) -> np.ndarray:
+    """(F, N) confidence. It falls slowly as an object is covered and then at once, and drops out now and then."""
+    shape = hidden.shape
+    easy = rng.uniform(2, 3) + rng.normal(0, 0.2, shape[1]) + 0.5 * np.log(areas(boxes) / 15000).clip(-3, 0.5)
+    faint = rng.exponential(2, shape[1]) * (rng.random(shape[1]) < rng.uniform(-0.15, 0.25))
+    wobble = drift(rng, shape, 0.4 * fps) + rng.uniform(0.2, 0.7) * rng.standard_normal(shape)
+    wobble *= 0.08 + detector.noise + 0.6 * doubt**2 + 0.2 * faint
+    dropout = (drift(rng, shape, log_uniform(rng, 0.03, 0.4) * fps) - 3.3 + 9 * detector.noise + doubt).clip(0)
+    return easy - faint - 0.8 * doubt - 2.2 * doubt**4 + wobble - 8 * dropout - 30 * (hidden - 0.93).clip(0)
+
+
 def _occlusion(rng: np.random.Generator, paths: Paths) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """(F, N) each: the hidden share of an object, the one that overlaps it most, and by what IoU."""
     boxes = paths.boxes.astype(np.float32)
     shared, area = intersections(boxes[:, :, None], boxes[:, None]), areas(boxes)
     shared *= ~np.eye(boxes.shape[1], dtype=bool) & np.isfinite(paths.depths)[:, None]
     nearer = paths.depths[:, None] < paths.depths[:, :, None]
-    clear = (
-        1 - shared / area[..., None] * np.where(nearer, np.float32(rng.uniform(0.65, 0.97)), np.float32(0.15))
-    ).prod(axis=2)
+    opacity = np.where(nearer, np.float32(rng.uniform(0.65, 0.97)), np.float32(0.15))
+    clear = (1 - shared / area[..., None] * opacity).prod(axis=2)
     # Posts, trees and parked cars.
     for _ in range(rng.poisson(0.8)):
         left = rng.uniform(0, VIEW[0])

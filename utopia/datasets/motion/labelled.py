@@ -34,7 +34,7 @@ class LabelledVideo:
         self.fps = sequence.fps
         self.boxes = np.full((len(sequence.numbers), len(identities), 4), np.nan, np.float32)
         self.boxes[objects.frames - sequence.first, columns] = objects.boxes
-        self.present = (self.boxes[..., 2:] > self.boxes[..., :2]).all(axis=2)
+        self.present = np.asarray((self.boxes[..., 2:] > self.boxes[..., :2]).all(axis=2))
         cameras = np.tile(np.eye(2, 3), (len(self.boxes), 1, 1))
         if camera_folder is not None:
             cameras = read_camera(file_for(sequence, Path(camera_folder)), sequence.numbers)
@@ -82,15 +82,15 @@ class _LabelledSamples(Dataset[dict[str, Any]]):
 
 
 class TrackWindows(_LabelledSamples):
-    """For Interaction: all tracks over three frames, and over `gap_frames` more in which some are missed.
+    """For Interaction: all tracks over `offset_frames + 1` frames, then `gap_frames` in which some are missed.
 
-    A sample holds (2 + gap_frames, T, 4) noisy `boxes` and which of them are `missed`, the (T, 4) clean `target`
+    A sample holds (frames, T, 4) noisy `boxes` and which of them are `missed`, the (T, 4) clean `target`
     of the next frame, which of the T slots are `present`, and `fps`.
     """
 
-    def __init__(self, gap_frames: int = 1, **options: Any) -> None:
+    def __init__(self, offset_frames: int = 1, gap_frames: int = 1, **options: Any) -> None:
         super().__init__(**options)
-        self.length = 3 + gap_frames
+        self.length = offset_frames + gap_frames + 2
         for video in self.videos:
             counts = [
                 video.present[first : first + self.length].all(axis=0).sum()
@@ -104,7 +104,7 @@ class TrackWindows(_LabelledSamples):
         (video, first, count), rng = self.places[index], self._rng()
         frames = np.arange(first, first + self.length)
         boxes = np.ones((self.length, self.slots, 4), np.float32)
-        boxes[:, :count] = video.seen_from(frames[-1], frames, video.present[frames].all(axis=0).nonzero()[0])
+        boxes[:, :count] = video.seen_from(frames[-1], frames, np.flatnonzero(video.present[frames].all(axis=0)))
         return {
             "boxes": self._noisy(boxes[:-1], rng),
             "target": boxes[-1],

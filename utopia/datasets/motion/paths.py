@@ -145,20 +145,21 @@ def _keep_apart(ground: np.ndarray, fps: float, room: float) -> np.ndarray:
 def _bodies(rng: np.random.Generator, ground: np.ndarray, fps: float, kind: str) -> np.ndarray:
     """(F, N, 4) box edges about the feet, in body heights."""
     shape = ground.shape[:2]
-    heights = rng.lognormal(0, rng.uniform(0.03, 0.07) if kind == "dancers" else rng.uniform(0.05, 0.14), shape[1])
+    heights: np.ndarray = rng.lognormal(
+        0, rng.uniform(0.03, 0.07) if kind == "dancers" else rng.uniform(0.05, 0.14), shape[1:]
+    )
     edges = np.tile(np.array([-0.5, -1, 0.5, 0]), (*shape, 1))
     if kind == "vehicles":
         widths = log_uniform(rng, 0.5, 2.5) * rng.lognormal(0, 0.2, shape[1])
         edges[..., ::2] *= (widths * np.exp(0.15 * drift(rng, shape, 2 * fps, smooth=True)))[..., None]
     elif kind == "walkers":
-        edges[..., ::2] *= (rng.uniform(0.28, 0.38) * rng.lognormal(0, 0.1, shape[1]))[:, None]
+        edges[..., ::2] *= (rng.uniform(0.28, 0.38) * rng.lognormal(0, 0.1, shape[1:]))[:, None]
         sideways = np.abs(np.gradient(ground[..., 0], axis=0) * fps).clip(0, 1)
         phase = np.arange(shape[0])[:, None] / fps * rng.normal(11.5, 1, shape[1]) + rng.uniform(0, 7, shape[1])
         stride = sideways * (0.06 + rng.uniform(-0.04, 0.08) * np.sin(phase))
         edges[..., ::2] += stride[..., None] * [-1, 1]
-        edges += (
-            drift(rng, (*shape, 4), 0.3 * fps, smooth=True) * [0.012, 0.005, 0.012, 0.01] * log_uniform(rng, 0.2, 1.5)
-        )
+        sway = drift(rng, (*shape, 4), 0.3 * fps, smooth=True) * [0.012, 0.005, 0.012, 0.01]
+        edges += sway * log_uniform(rng, 0.2, 1.5)
     else:
         energy = log_uniform(rng, 0.6, 1.6) * np.exp(0.35 * drift(rng, (shape[0], 1), 2 * fps))
         beat = rng.uniform(0.07, 0.2) * fps

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from utopia.models.motion.interaction import Interaction, squared_iou_loss
 from utopia.models.motion.refind import Refind
-from utopia.tracking.two_stage import InteractionMotion, KalmanMotion, TwoStageAssociation
+from utopia.tracking.two_stage import InteractionMotion, KalmanMotion, TwoStageAssociation, newest_share
 
 
 class MotionTrack(BaseModel):
@@ -18,10 +18,14 @@ class MotionTrack(BaseModel):
 
     Args:
         interaction, refind: The modules' sizes.
+        offset_frames: See `InteractionMotion`. `TrackWindows` must be given the same.
     """
 
-    def __init__(self, interaction: dict[str, Any] | None = None, refind: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, interaction: dict[str, Any] | None = None, refind: dict[str, Any] | None = None, offset_frames: int = 1
+    ) -> None:
         super().__init__()
+        self.offset_frames = offset_frames
         self.interaction, self.refind = Interaction(**interaction or {}), Refind(**refind or {})
 
     def forward(self, mode: str = "loss", **batch: Tensor) -> Any:  # type: ignore[override]
@@ -40,18 +44,20 @@ class MotionTrack(BaseModel):
         for group in counts.argsort().chunk(4):
             size = int(counts[group].max())
             seen, lost, real = boxes[group, :, :size], missed[group, :, :size, None], present[group, :size]
-            before, last = seen[:, 0], seen[:, 1]
+            last, share = seen[:, self.offset_frames], newest_share(self.offset_frames)
+            offsets = (last - seen[:, 0]) / self.offset_frames
             with torch.no_grad():
-                for frame in range(2, seen.shape[1]):
-                    predicted = last + self.interaction(last, last - before, real, fps[group])
-                    before, last = last, torch.where(lost[:, frame], predicted, seen[:, frame])
-            predicted = last + self.interaction(last, last - before, real, fps[group])
+                for frame in range(self.offset_frames + 1, seen.shape[1]):
+                    predicted = self.interaction(last, offsets, real, fps[group])
+                    steps = torch.where(lost[:, frame], predicted, seen[:, frame] - last)
+                    last, offsets = last + steps, offsets.lerp(steps, share)
+            predicted = last + self.interaction(last, offsets, real, fps[group])
             total = total + squared_iou_loss(predicted, target[group, :size])[real].sum()
         return total / counts.sum()
 
     def association(self, interaction: bool = True, refind: bool = True, **settings: Any) -> TwoStageAssociation:
         """Algorithm 1, with a Kalman filter in place of Interaction or without Refind if so asked."""
-        motion = InteractionMotion(self._next_offsets) if interaction else KalmanMotion()
+        motion = InteractionMotion(self._next_offsets, self.offset_frames) if interaction else KalmanMotion()
         return TwoStageAssociation(motion, self._correlation if refind else None, **settings)
 
     def _tensor(self, values: Any) -> Tensor:

@@ -24,7 +24,7 @@ class Perceptron(nn.Module):
 
     def __init__(self, widths: Sequence[int]) -> None:
         super().__init__()
-        self.linears = nn.ModuleList(nn.Linear(inputs, outputs) for inputs, outputs in pairwise(widths))
+        self.linears: Any = nn.ModuleList(nn.Linear(inputs, outputs) for inputs, outputs in pairwise(widths))
         self.register_buffer("mean", torch.zeros(widths[0]))
         self.register_buffer("scale", torch.ones(widths[0]))
         self.register_buffer("begun", torch.tensor(False))
@@ -51,12 +51,12 @@ class Perceptron(nn.Module):
         self.begun.fill_(True)
         if [weight.shape for weight, _ in layers] != [weight.shape for weight, _ in self.layers()]:
             return
-        linears: list[Any] = list(self.linears)
-        for linear, (weight, bias) in zip(linears, layers, strict=True):
+        for linear, (weight, bias) in zip(self.linears, layers, strict=True):
             linear.weight.copy_(torch.tensor(weight))
             linear.bias.copy_(torch.tensor(bias[:, 0]))
-        linears[0].bias += linears[0].weight @ self.mean
-        linears[0].weight *= self.scale
+        first = self.linears[0]
+        first.bias += first.weight @ self.mean
+        first.weight *= self.scale
 
 
 def matching_log_odds(log_odds: Tensor, tracks: Tensor, detections: Tensor, rounds: int = 3) -> Tensor:
