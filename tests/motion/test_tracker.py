@@ -13,10 +13,10 @@ import utopia
 from utopia.datasets.motion.detector import generate_clip
 from utopia.engine.motion_sources import open_sources
 from utopia.evaluation.scoring import score
+from utopia.formats.geometry import paired_iou
 from utopia.formats.rows import Rows
 from utopia.models.motion.motiontrack import MotionTrack
 from utopia.tracking.association import assign
-from utopia.tracking.boxes import iou
 from utopia.tracking.observations import gathered, observe
 from utopia.tracking.passes import Clip
 
@@ -53,7 +53,7 @@ def test_rows_point_at_their_detections_and_identities_keep_their_class(new_trac
     for detections, tracks in zip(crowd, run(new_tracker(), crowd), strict=True):
         own = detections[tracks[:, 7].astype(int)]
         assert np.array_equal(tracks[:, 5:7], own[:, 4:])
-        assert (iou(tracks[:, :4], own[:, :4]) > 0.2).all()
+        assert (paired_iou(tracks[:, :4], own[:, :4]) > 0.2).all()
         assert len(set(tracks[:, 4])) == len(set(tracks[:, 7])) == len(tracks) > 0
         assert all(classes.setdefault(identity, kind) == kind for identity, kind in tracks[:, [4, 6]])
     assert same(before, crowd)

@@ -9,20 +9,26 @@ def is_proper(boxes: np.ndarray) -> np.ndarray:
 
 
 def areas(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+    """(...,) areas of (..., 4) boxes."""
+    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
 
 
-def intersections(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """(N, M) shared areas."""
-    sides = np.minimum(boxes[:, None, 2:], others[:, 2:]) - np.maximum(boxes[:, None, :2], others[:, :2])
-    np.maximum(sides, 0, out=sides)
-    return sides[..., 0] * sides[..., 1]
+def intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Areas shared by (..., 4) boxes that broadcast against each other."""
+    width = np.minimum(first[..., 2], second[..., 2]) - np.maximum(first[..., 0], second[..., 0])
+    height = np.minimum(first[..., 3], second[..., 3]) - np.maximum(first[..., 1], second[..., 1])
+    return np.maximum(width, 0) * np.maximum(height, 0)
+
+
+def paired_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Intersection over union of (..., 4) boxes that broadcast against each other."""
+    shared = intersections(first, second)
+    return shared / np.maximum(areas(first) + areas(second) - shared, np.finfo(float).eps)
 
 
 def iou(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
     """(N, M) intersection over union."""
-    shared = intersections(boxes, others)
-    return shared / np.maximum(areas(boxes)[:, None] + areas(others) - shared, np.finfo(float).eps)
+    return paired_iou(boxes[:, None], others)
 
 
 def covered_fraction(boxes: np.ndarray, regions: np.ndarray) -> np.ndarray:

@@ -1,24 +1,6 @@
-"""Geometry of `x1 y1 x2 y2` boxes and of camera motion."""
+"""`x1 y1 x2 y2` boxes as centres and sizes, and under camera motion."""
 
 import numpy as np
-
-
-def areas(boxes: np.ndarray) -> np.ndarray:
-    """(...,) areas of (..., 4) boxes."""
-    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
-
-
-def intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Areas shared by (..., 4) boxes that broadcast against each other."""
-    width = np.minimum(first[..., 2], second[..., 2]) - np.maximum(first[..., 0], second[..., 0])
-    height = np.minimum(first[..., 3], second[..., 3]) - np.maximum(first[..., 1], second[..., 1])
-    return width.clip(0) * height.clip(0)
-
-
-def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Intersection over union of (..., 4) boxes that broadcast against each other."""
-    shared = intersections(first, second)
-    return shared / (np.abs(areas(first)) + np.abs(areas(second)) - shared + 1e-12)
 
 
 def to_centres(boxes: np.ndarray) -> np.ndarray:

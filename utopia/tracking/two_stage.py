@@ -6,8 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
+from utopia.formats.geometry import paired_iou
 from utopia.tracking.association import TrackTable, assign
-from utopia.tracking.boxes import iou, move_boxes, to_centres, to_corners
+from utopia.tracking.boxes import move_boxes, to_centres, to_corners
 from utopia.tracking.filters import MEDIUM, SCORE, FilterBank, to_channels
 
 HISTORY_ROWS = 30
@@ -135,7 +136,7 @@ class TwoStageAssociation:
             tracks.classes[:, None] == detections[:, 5].astype(np.int64),
             detections[:, 4] >= self.high_score,
         )
-        overlaps, partners = iou(self._predicted[:, None], detections[:, :4]) * allowed, np.full(len(tracks), -1)
+        overlaps, partners = paired_iou(self._predicted[:, None], detections[:, :4]) * allowed, np.full(len(tracks), -1)
         for group, needed in (high, self.min_iou), (~high, self.min_low_iou):
             rows, columns = ((overlaps > needed) & group & (partners < 0)[:, None]).nonzero()
             chosen = assign(rows, columns, overlaps[rows, columns] - needed, overlaps.shape)

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from utopia.datasets.motion.clips import CLUTTER, labelled_clip
 from utopia.datasets.motion.paths import VIEW, Paths, drift, generate_paths, log_uniform
-from utopia.tracking.boxes import areas, intersections, iou
+from utopia.formats.geometry import areas, intersections, paired_iou
 from utopia.tracking.passes import Clip
 
 RATES = (7, 10, 14, 20, 25, 30, 60)
@@ -207,7 +207,7 @@ def _report(rows: np.ndarray, detector: Detector) -> np.ndarray:
     corners_and_sides = np.c_[rows[:, :2], rows[:, 2:4] - rows[:, :2]]
     kept = cv2.dnn.NMSBoxes(corners_and_sides, rows[:, 4], 0, detector.suppression)  # type: ignore[arg-type]
     rows = rows[np.array(kept, int)]
-    quality = iou(rows[:, :4], rows[:, 7:])
+    quality = paired_iou(rows[:, :4], rows[:, 7:])
     order = np.argsort(-quality - rows[:, 4])
     best = np.zeros(len(rows), bool)
     best[order[np.unique(rows[order, 6], return_index=True)[1]]] = True
