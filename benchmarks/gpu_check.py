@@ -4,6 +4,7 @@ import argparse
 import time
 
 import torch
+from mmengine.hooks import Hook
 
 from utopia.cli.errors import plain_errors
 from utopia.engine.config import load_config, shipped_config
@@ -11,6 +12,15 @@ from utopia.engine.runner import build_runner, use_mixed_precision
 from utopia.errors import UtopiaError
 from utopia.study.report import table_of
 from utopia.study.runs import ARMS
+
+
+class PeakMemoryHook(Hook):
+    """Keeps the peak in bytes, which mmengine's logger resets at every line."""
+
+    peak = 0
+
+    def after_train_iter(self, *_args: object, **_options: object) -> None:
+        self.peak = max(self.peak, torch.cuda.max_memory_allocated())
 
 
 def check(arm: str, steps: int, options: dict[str, object]) -> dict[str, float]:
@@ -24,8 +34,8 @@ def check(arm: str, steps: int, options: dict[str, object]) -> dict[str, float]:
     schedule = {"train_cfg.max_iters": steps, "train_cfg.burn_in": 0.5, "work_dir": f"work_dirs/gpu_check/{arm}"}
     config = load_config(shipped_config(f"mot17_to_mot20/{arm}.py"), videos | schedule | options)
     use_mixed_precision(config)
-    torch.cuda.reset_peak_memory_stats()
-    runner = build_runner(config)
+    runner, memory = build_runner(config), PeakMemoryHook()
+    runner.register_hook(memory)
     runner.train()
     start = time.perf_counter()
     scores = runner.test()["combined"]
@@ -33,7 +43,7 @@ def check(arm: str, steps: int, options: dict[str, object]) -> dict[str, float]:
     return scores | {
         "ms a step": 1000 * runner.message_hub.get_scalar("train/time").mean(max(1, steps // 4)),
         "frames/s": frames / (time.perf_counter() - start),
-        "GB": torch.cuda.max_memory_allocated() / 1e9,
+        "GB": memory.peak / 1e9,
     }
 
 

@@ -20,6 +20,12 @@ from utopia.errors import UtopiaError
         ("train_dataloader.dataset.source.videos", [{"path": "no/such/folder"}], "no/such/folder does not exist"),
         ("test_cfg.tracker.start", 1, "start"),
         ("test_dataloader.video", [], "video"),
+        ("model.network.detector.train_cfg.rcnn.sampler.nmu", 3, "nmu"),
+        ("default_hooks.checkpoint.intervall", 5, "intervall"),
+        ("train_cfg.max_epochs", 5, "Give one of"),
+        ("train_dataloader.batch_size", 0, "1 or more"),
+        ("train_dataloader.dataset.target_mode", "unused", "does not fit model.loss_weights"),
+        ("test_evaluator.rules", "bogus", "no rules called 'bogus'"),
         ("load_from", "nothing.pth", "no checkpoint at nothing.pth"),
     ],
 )
@@ -42,3 +48,22 @@ def test_a_slip_in_a_config_file_is_named(tmp_path, text, message):
     (tmp_path / "mine.py").write_text(text)
     with pytest.raises(UtopiaError, match=message):
         load_config(tmp_path / "mine.py")
+
+
+def test_a_config_in_the_work_folder_is_left_as_it_was(toy, tmp_path):
+    text = f"_base_ = {str(toy.root / 'configs/toy/aug.py')!r}\n"
+    (tmp_path / "mine.py").write_text(text)
+    toy.runner(tmp_path / "mine.py", tmp_path)
+    assert (tmp_path / "mine.py").read_text() == text
+
+
+def test_resuming_with_another_batch_size_is_refused(toy, trained, tmp_path):
+    with pytest.raises(UtopiaError, match="trained on 1 samples a step, and this run has 2"):
+        toy.runner("aug", tmp_path, resume=str(trained), train_dataloader__batch_size=2).train()
+
+
+def test_two_test_videos_with_one_name_are_refused(toy, tmp_path):
+    runner = toy.runner("aug", tmp_path)
+    runner._test_dataloader["videos"] *= 2
+    with pytest.raises(UtopiaError, match="both called"):
+        runner.train()

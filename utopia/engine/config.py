@@ -16,8 +16,13 @@ TOP_LEVEL_KEYS = {
     *("data_root", "custom_imports", "runner_type", "model_wrapper_cfg", "find_unused_parameters", "sync_bn"),
     *("compile", "activation_checkpointing", "cudnn_benchmark"),
 } - {"self", "cfg"}
-# mmdet reads these as loose settings, so a misspelt key in them would pass unseen.
-LOOSE_SECTIONS = (".detector.train_cfg.", ".detector.test_cfg.", ".track_head.train_cfg.")
+# mmdet reads these sections loosely and its samplers take any argument, so a misspelt key would pass unseen.
+LOOSE_SECTIONS = ("detector.train_cfg", "detector.test_cfg", "track_head.train_cfg")
+LOOSE_KEYS = {
+    *("rpn", "rpn_proposal", "rcnn", "assigner", "sampler", "allowed_border", "pos_weight", "debug"),
+    *("nms_pre", "max_per_img", "nms", "min_bbox_size", "score_thr", "type", "num", "pos_fraction", "neg_pos_ub"),
+    *("add_gt_as_proposals", "pos_sampler", "neg_sampler", "floor_thr", "floor_fraction", "num_bins"),
+}
 
 
 def shipped_config(name: str) -> Path:
@@ -32,19 +37,14 @@ def _unknown_key(key: str, known: Iterable[str]) -> UtopiaError:
     return UtopiaError(f"The config has no key '{key}'. {advice}")
 
 
-def _check_option(config: Config, key: str) -> None:
-    """Keys that a constructor receives are left for it to check."""
-    top, *middle = key.split(".")
-    if top not in TOP_LEVEL_KEYS:
-        raise _unknown_key(top, TOP_LEVEL_KEYS)
-    if any(section in key for section in LOOSE_SECTIONS):
-        section = config.get(top)
-        for name in middle:
-            if not isinstance(section, Mapping):
-                break
-            if name not in section and "type" not in section:
-                raise _unknown_key(key, section)
-            section = section.get(name)
+def _check_loose_keys(section: Any, path: str) -> None:
+    """Everywhere else, the constructor that receives a key checks it."""
+    if not isinstance(section, Mapping) or path.endswith((".assigner", ".nms")):
+        return
+    for key, value in section.items():
+        if key not in LOOSE_KEYS and any(name in path for name in LOOSE_SECTIONS):
+            raise _unknown_key(f"{path}.{key}", LOOSE_KEYS)
+        _check_loose_keys(value, f"{path}.{key}")
 
 
 def _with_data_root(value: Any, data_root: str) -> Any:
@@ -70,12 +70,19 @@ def load_config(path: str | Path, options: Mapping[str, Any] | None = None) -> C
         # Configs may have variables of their own, but not ones that look like a slip.
         if difflib.get_close_matches(key, TOP_LEVEL_KEYS, cutoff=0.87):
             raise _unknown_key(key, TOP_LEVEL_KEYS)
-    for key, value in (options or {}).items():
-        _check_option(config, key)
+    options = options or {}
+    for key, value in options.items():
+        if (top := key.split(".")[0]) not in TOP_LEVEL_KEYS:
+            raise _unknown_key(top, TOP_LEVEL_KEYS)
         try:
             config.merge_from_dict({key: value})
         except (KeyError, TypeError) as error:
             raise UtopiaError(f"The option '{key}' does not fit the config: {error}") from error
+    for given, other in (("max_iters", "max_epochs"), ("max_epochs", "max_iters")):
+        # A length given as an option replaces the file's, in whichever unit that is.
+        if f"train_cfg.{given}" in options and f"train_cfg.{other}" not in options:
+            config.train_cfg.pop(other, None)
+    _check_loose_keys(config.get("model"), "model")
     config.setdefault("work_dir", str(Path("work_dirs", path.resolve().parent.name, path.stem)))
     settings = _with_data_root(config.to_dict(), str(config.get("data_root", "data")))
     # The runner prints the config four times as it starts, and formatting it takes over a second each time.

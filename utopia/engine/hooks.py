@@ -35,6 +35,12 @@ class FiniteLossHook(Hook):
 class SafeCheckpointHook(CheckpointHook):
     """Saves, then points ``last_checkpoint`` at the file, and only then deletes old ones. A kill may come anywhere."""
 
+    def __init__(
+        self, interval: int, by_epoch: bool = True, max_keep_ckpts: int = -1, save_optimizer: bool = True
+    ) -> None:
+        # mmengine's hook would take any other key and ignore it.
+        super().__init__(interval, by_epoch, save_optimizer, max_keep_ckpts=max_keep_ckpts)
+
     def _save_checkpoint_with_step(self, runner: Runner, step: int, meta: dict[str, Any]) -> None:
         if not is_main_process():
             return

@@ -10,6 +10,7 @@ import numpy as np
 from utopia.errors import UtopiaError
 from utopia.formats.classes import class_indices
 from utopia.formats.rows import Rows
+from utopia.formats.sequence import refuse_repeated_names
 from utopia.formats.sequences import Sequence, file_for, find_sequences
 from utopia.formats.tables import read_detections
 from utopia.tracking.motion_model import CONFIG_FILE
@@ -49,9 +50,7 @@ def open_sources(
     """Open each path's sequences. `detections` and `camera` are a file, or a folder of `<sequence>.txt`."""
     sequences = [sequence.cut(*frames) for path in paths for sequence in find_sequences(path, fps=fps)]
     sequences = [sequence.half(half) if half else sequence for sequence in sequences]
-    names = [sequence.name for sequence in sequences]
-    if repeated := [name for name in names if names.count(name) > 1]:
-        raise UtopiaError(f"Two sources are both called {repeated[0]}, so their files would clash. Rename one.")
+    refuse_repeated_names(sequences)
     for sequence in sequences:
         if sequence.fps_is_assumed:
             logger.warning(

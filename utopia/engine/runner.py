@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from mmengine.config import Config
+from mmengine.dist import all_gather_object
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
@@ -90,6 +91,16 @@ class UtopiaRunner(Runner):
             self._test_loop = self.build_test_loop(self._test_loop)
         return super().train()
 
+    def dump_config(self) -> None:
+        # The work folder may be the one that holds the user's own config.
+        own = Path(self.cfg.filename or "")
+        if own.resolve() != Path(self.work_dir, own.name).resolve():
+            super().dump_config()
+
+    @property
+    def _batch_per_step(self) -> int:
+        return self.cfg.train_dataloader.get("batch_size", 1) * self.world_size
+
     def scale_lr(self, optim_wrapper: Any, auto_scale_lr: dict[str, Any] | None = None) -> None:
         if auto_scale_lr:
             # Accumulated batches are one batch to the optimiser.
@@ -107,6 +118,8 @@ class UtopiaRunner(Runner):
             self.resume(self.work_dir)
         elif self._load_from:
             self.load_checkpoint(self._load_from)
+        if self._resume and len(set(all_gather_object(self.iter))) > 1:
+            raise UtopiaError(f"The ranks found different checkpoints in {self.work_dir}. Use a folder that all share.")
 
     def load_checkpoint(self, filename: str, *_args: Any, **_options: Any) -> dict[str, Any]:
         checkpoint, model = read_checkpoint(filename), bare_model(self)
@@ -123,6 +136,11 @@ class UtopiaRunner(Runner):
         meta = checkpoint["meta"]
         if "optimizer" not in checkpoint or "format_version" not in meta:
             raise UtopiaError(f"{filename} holds no run to resume; start a new one from it with load_from.")
+        if meta.get("batch_per_step", self._batch_per_step) != self._batch_per_step:
+            raise UtopiaError(
+                f"{filename} was trained on {meta['batch_per_step']} samples a step, and this run has "
+                f"{self._batch_per_step}. Resume with the same batch size times processes, or use load_from."
+            )
         self.train_loop._epoch, self.train_loop._iter = meta["epoch"], meta["iter"]
         self.set_randomness(**{**self._randomness_cfg, "seed": meta["seed"]})
         self.message_hub.update_info("keep_ckpt_ids", meta["kept"])
@@ -141,6 +159,7 @@ class UtopiaRunner(Runner):
             "epoch": self.epoch,
             "iter": self.iter,
             "seed": self.seed,
+            "batch_per_step": self._batch_per_step,
             "kept": list(self.message_hub.get_info("keep_ckpt_ids", [])),
             "dataset_meta": getattr(self.train_dataloader.dataset, "metainfo", {}),
             "model": json.dumps(self.cfg.to_dict()["model"]),

@@ -16,7 +16,8 @@ from utopia.engine.runner import bare_model
 from utopia.evaluation.scoring import score
 from utopia.evaluation.tables import format_scores
 from utopia.formats.atomic import atomic_path
-from utopia.formats.sequences import Sequence
+from utopia.formats.rules import rules_named
+from utopia.formats.sequence import Sequence, refuse_repeated_names
 from utopia.formats.tables import Rows, write_results
 
 
@@ -36,10 +37,12 @@ class TrackingTestLoop(BaseLoop):
         self._runner, self.tracker = runner, tracker
         self._set_scoring(**evaluator)
         self.sequences = self.open_sequences(**dataloader)
-        TASK_UTILS.build(tracker)  # a mistake should show now
+        # Mistakes should show now, and not after the tracking.
+        TASK_UTILS.build(tracker)
+        refuse_repeated_names(self.sequences)
 
     def _set_scoring(self, rules: str | None = None, format_only: bool = False) -> None:
-        self.rules, self.format_only = rules, format_only
+        self.rules, self.format_only = rules and rules_named(rules).name, format_only
 
     def open_sequences(self, videos: list[dict[str, Any]]) -> list[Sequence]:
         """The sequences, with the model's classes."""

@@ -42,7 +42,7 @@ class AdaptationLoop(IterBasedTrainLoop):
 
     Args:
         dataloader: ``dataset``, ``batch_size`` (pairs from each domain, on each rank), and DataLoader's options.
-        max_iters: the number of steps. Without it, ``max_epochs`` passes over the target's frames.
+        max_iters, max_epochs: the length of the run, in steps or in passes over the target's frames. Give one.
         burn_in: the share of the steps that comes before the target is used.
         burn_in_only: stop there. Arms that share a burn-in can all resume from that one checkpoint.
     """
@@ -52,17 +52,27 @@ class AdaptationLoop(IterBasedTrainLoop):
         runner: Runner,
         dataloader: dict[str, Any],
         max_iters: int | None = None,
-        max_epochs: int = 1,
+        max_epochs: int | None = None,
         burn_in: float = 0.0,
         burn_in_only: bool = False,
     ) -> None:
         if not 0 <= burn_in <= 1:
             raise UtopiaError(f"train_cfg.burn_in is {burn_in}; give a share of the steps, from 0 to 1.")
-        options = dict(dataloader)
-        dataset = DATASETS.build(options.pop("dataset"), default_args={"classes": bare_model(runner).classes})
-        self.batches = StepBatches(len(dataset), options.pop("batch_size"), runner.rank, runner.world_size)
+        if (max_iters is None) == (max_epochs is None):
+            raise UtopiaError("Give one of train_cfg.max_iters and train_cfg.max_epochs, and set the other to None.")
+        options, model = dict(dataloader), bare_model(runner)
+        batch_size = options.pop("batch_size")
+        if min(batch_size, max_iters or max_epochs or 0) < 1:
+            raise UtopiaError("The batch size and the length of the run must each be 1 or more.")
+        dataset = DATASETS.build(options.pop("dataset"), default_args={"classes": model.classes})
+        if model.weights.use_target == (dataset.target_mode == "unused"):
+            raise UtopiaError(
+                f"target_mode is '{dataset.target_mode}', which does not fit model.loss_weights. "
+                "Turn on both the target and a target loss, or neither."
+            )
+        self.batches = StepBatches(len(dataset), batch_size, runner.rank, runner.world_size)
         loader = DataLoader(dataset, batch_sampler=self.batches, collate_fn=list, **options)
-        super().__init__(runner, loader, max_iters or max_epochs * len(self.batches))
+        super().__init__(runner, loader, max_epochs * len(self.batches) if max_epochs else max_iters)
         self.batches.burn_in_steps = round(burn_in * self.max_iters)
         self.burn_in_only = burn_in_only
 

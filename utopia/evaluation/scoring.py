@@ -14,7 +14,7 @@ from utopia.evaluation.precision import Verdicts, average_precision, judge
 from utopia.formats.geometry import is_proper
 from utopia.formats.labels import inside_regions
 from utopia.formats.rows import Rows
-from utopia.formats.sequence import Sequence
+from utopia.formats.sequence import Sequence, refuse_repeated_names
 
 logger = logging.getLogger(__name__)
 
@@ -49,11 +49,9 @@ def score(
         Precision in percent, and the counts MT, PT, ML, IDSW, Frag, TP, FP and FN.
     """
     pairs = list(results.items() if isinstance(results, Mapping) else results)
-    names = [sequence.name for sequence, _ in pairs]
-    if not names:
+    if not pairs:
         raise UtopiaError("There are no sequences to score.")
-    if repeated := [name for name in names if names.count(name) > 1]:
-        raise UtopiaError(f"Two sequences to score are both called {repeated[0]}. Rename one.")
+    refuse_repeated_names(sequence for sequence, _ in pairs)
     detections = None if detections is None else dict(detections)
 
     parts: list[_Part] = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -130,3 +131,9 @@ class Sequence:
         if self.footage is None:
             raise UtopiaError(f"{self.path} has no frames, and they are needed here. Add its folder of images.")
         return self.footage
+
+
+def refuse_repeated_names(sequences: Iterable[Sequence]) -> None:
+    """Files and scores go by a sequence's name."""
+    if repeated := [name for name, count in Counter(each.name for each in sequences).items() if count > 1]:
+        raise UtopiaError(f"Two sequences are both called {repeated[0]}, so their results would clash. Rename one.")

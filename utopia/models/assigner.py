@@ -9,6 +9,8 @@ from mmdet.structures.bbox import bbox_overlaps
 from mmengine.structures import InstanceData
 
 REGION_COVER = 0.5
+# A crowd has hundreds of doubtful boxes, and a large window 300,000 anchors.
+BOXES_AT_ONCE = 64
 
 
 @TASK_UTILS.register_module()
@@ -28,12 +30,14 @@ class DoubtAssigner(MaxIoUAssigner):
         **options: Any,
     ) -> AssignResult:
         result = super().assign(pred_instances, gt_instances, **options)
-        if gt_instances_ignore is not None and len(gt_instances_ignore):
-            priors, boxes = pred_instances.priors, gt_instances_ignore.bboxes
+        if gt_instances_ignore is None:
+            return result
+        priors, boxes, is_region = pred_instances.priors, gt_instances_ignore.bboxes, gt_instances_ignore.is_region
+        for part, part_is_region in zip(boxes.split(BOXES_AT_ONCE), is_region.split(BOXES_AT_ONCE), strict=True):
             excused = torch.where(
-                gt_instances_ignore.is_region,
-                bbox_overlaps(priors, boxes, mode="iof") > REGION_COVER,
-                bbox_overlaps(priors, boxes) >= self.neg_iou_thr,
+                part_is_region,
+                bbox_overlaps(priors, part, mode="iof") > REGION_COVER,
+                bbox_overlaps(priors, part) >= self.neg_iou_thr,
             )
             result.gt_inds.masked_fill_(excused.any(dim=1) & (result.gt_inds == 0), -1)
         return result

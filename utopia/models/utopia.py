@@ -32,6 +32,10 @@ class LossWeights:
     target_association: float = 0.0
     target_entropy: float = 0.0
 
+    @property
+    def use_target(self) -> bool:
+        return any((self.target_detection, self.target_association, self.target_entropy))
+
 
 class _SamplesToDevice(BaseDataPreprocessor):
     def forward(self, data: Sequence[Sample], training: bool = False) -> dict[str, list[Sample]]:
