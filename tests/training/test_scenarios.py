@@ -1,5 +1,7 @@
 import json
 import math
+import re
+import shutil
 from pathlib import Path
 
 import cv2
@@ -8,7 +10,7 @@ import pytest
 import torch
 from mmengine.registry import DefaultScope
 
-from utopia.datasets.toy import toy_video
+from utopia.datasets.toy import toy_video, toy_videos
 from utopia.engine.checkpoints import read_checkpoint
 from utopia.engine.runner import build_runner, load_config
 from utopia.plugin import MODELS
@@ -121,7 +123,8 @@ def test_a_scenario_trains_and_is_scored_on_its_data_sets_layouts(data_root, tmp
 def test_the_papers_schedule_follows_the_target_and_the_batch(toy, tmp_path, batch_size, accumulated, rate):
     paper = load_config(CONFIGS / "mot17_to_mot20/aug.py")
     config = load_config(CONFIGS / "toy/aug.py", toy.options(work_dir=str(tmp_path)))
-    config.update({key: paper[key] for key in ("train_cfg", "optim_wrapper", "auto_scale_lr", "param_scheduler")})
+    for key in ("train_cfg", "optim_wrapper", "auto_scale_lr", "param_scheduler"):
+        config[key] = paper[key]
     config.train_dataloader.batch_size, config.optim_wrapper.accumulative_counts = batch_size, accumulated
     config.train_cfg.update(burn_in=0, burn_in_only=True)
     runner = build_runner(config)
@@ -130,3 +133,16 @@ def test_the_papers_schedule_follows_the_target_and_the_batch(toy, tmp_path, bat
     runner.train()
     assert runner.optim_wrapper.param_groups[0]["initial_lr"] == pytest.approx(rate)
     assert sorted(runner.param_schedulers[1].milestones) == [32 * steps_per_epoch, 44 * steps_per_epoch]
+
+
+def test_the_manuals_own_scenario_trains_and_is_scored(tmp_path):
+    configs = shutil.copytree(CONFIGS, tmp_path / "configs")
+    shop = shutil.copytree(configs / "street_to_night", configs / "shop")
+    (snippet,) = re.findall(r"```python\n(.*?)```", (CONFIGS.parent / "docs/configs.md").read_text("utf-8"), re.DOTALL)
+    (shop / "scenario.py").write_text(snippet)
+    toy_videos(tmp_path / "labelled", "day", 0, 1, 4)
+    toy_videos(tmp_path / "new", "night", 0, 1, 4)
+    options = {"data_root": str(tmp_path), "work_dir": str(tmp_path / "run"), "train_cfg.max_iters": 3}
+    runner = build_runner(load_config(shop / "oca_opa.py", options | {"model.network.detector.backbone.weights": None}))
+    runner.train()
+    assert list(runner.test()["classes"]) == ["walker", "cart"]
