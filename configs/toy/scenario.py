@@ -59,5 +59,5 @@ train_cfg = dict(type="AdaptationLoop", max_iters=1200, burn_in=0.5)
 optim_wrapper = dict(optimizer=dict(lr=2e-3))
 default_hooks = dict(teacher=dict(momentum=0.03))
 
-test_dataloader = dict(videos=[dict(night, first_seed=300, count=8, frames=50)])
+test_dataloader = dict(videos=[dict(night, first_seed=400, count=8, frames=50)])
 test_cfg = dict(tracker=dict(start_score=0.95, match_score=0.15, memory_seconds=3.0, momentum=0.3))

@@ -30,7 +30,7 @@ def test_the_demo_prints_both_scores_and_writes_a_side_by_side_video(tmp_path):
     ]
     with av.open(tmp_path / "demo.mp4") as video:
         shapes = [(frame.width, frame.height) for frame in video.decode(video=0)]
-    assert len(shapes) == len(list(tmp_path.glob("data/night-3*/img1/*")))
+    assert len(shapes) == len(list(tmp_path.glob("data/night-4*/img1/*")))
     assert shapes[0][0] > 2 * shapes[0][1]
     assert [read_checkpoint(tmp_path / name)["meta"]["iter"] for name in ("burn_in", "before", "after")] == [2, 4, 4]
 

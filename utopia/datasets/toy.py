@@ -87,8 +87,8 @@ def _at_night(day: np.ndarray, rng: Generator, frame: int) -> np.ndarray:
     """Darkness and rain, lifted under a lamp that sweeps the scene."""
     rows, columns = np.mgrid[:HEIGHT, :WIDTH]
     lamp = np.exp(-(((columns - WIDTH * (0.5 + 0.4 * np.sin(frame / 17))) / 55) ** 2))[..., None]
-    night = day * (lamp * 0.9 + (1 - lamp) * np.array([0.4, 0.25, 0.2]))
-    streaks = cv2.blur((rng.random(rows.shape) < 0.04).astype(float), (1, 7))[..., None]
+    night = day * (lamp * 0.9 + (1 - lamp) * np.array([0.36, 0.22, 0.18]))
+    streaks = cv2.blur((rng.random(rows.shape) < 0.047).astype(float), (1, 7))[..., None]
     return night + (1 - lamp) * 420 * streaks
 
 
