@@ -1,6 +1,7 @@
 """mmengine's runner, with safe checkpoints, plain errors, and distributed runs on CPUs too."""
 
 import contextlib
+import itertools
 import json
 import os
 import subprocess
@@ -24,6 +25,8 @@ from utopia.errors import UtopiaError
 from utopia.models.weights import load_exactly
 
 __all__ = ["UtopiaRunner", "bare_model", "build_runner", "load_config", "use_mixed_precision"]
+
+_run_numbers = itertools.count(1)
 
 
 def bare_model(runner: Runner) -> Any:
@@ -185,5 +188,7 @@ def build_runner(config: Config) -> UtopiaRunner:
     if config.get("load_from") and backbone.get("weights"):
         # The checkpoint replaces them, so there is nothing to download.
         backbone["weights"] = None
+    # mmengine keeps loggers by name and second, so two runs that start together would write to one log.
+    config.setdefault("experiment_name", f"{Path(config.filename or 'run').stem}_{next(_run_numbers)}")
     with building("model or runtime"):
         return UtopiaRunner.from_cfg(config)
