@@ -1,5 +1,6 @@
 """mmengine's runner, with safe checkpoints, plain errors, and distributed runs on CPUs too."""
 
+import atexit
 import contextlib
 import itertools
 import json
@@ -12,7 +13,7 @@ from typing import Any
 
 import torch
 from mmengine.config import Config
-from mmengine.dist import all_gather_object
+from mmengine.dist import all_gather_object, barrier
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
@@ -64,6 +65,7 @@ class UtopiaRunner(Runner):
                 _describe_slurm_job()
             timeout = timedelta(seconds=env_cfg.get("dist_cfg", {}).get("timeout", 1800))
             torch.distributed.init_process_group("gloo", timeout=timeout)
+            atexit.register(torch.distributed.destroy_process_group)
         super().setup_env(env_cfg)
 
     def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: torch.nn.Module) -> torch.nn.Module:
@@ -92,7 +94,15 @@ class UtopiaRunner(Runner):
         # Building the test loop shows its mistakes now, and not when the training is over.
         if self._test_loop is not None:
             self._test_loop = self.build_test_loop(self._test_loop)
-        return super().train()
+        model = super().train()
+        barrier()
+        return model
+
+    def test(self) -> dict[str, Any]:
+        scores = super().test()
+        # A rank that exits straight after an exchange can abort in gloo's threads, and so fail the job.
+        barrier()
+        return scores
 
     def dump_config(self) -> None:
         # The work folder may be the one that holds the user's own config.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
-from mmengine.dist import barrier, broadcast_object_list, is_main_process
+from mmengine.dist import broadcast_object_list, is_main_process
 
 from utopia.engine.config import load_config
 from utopia.engine.runner import build_runner
@@ -95,11 +95,9 @@ class Study:
             burn_in.work_dir = config.resume = str(self.work_dir / "burn_in" / _digest(_burn_in_settings(config)))
             burn_in.train_cfg.burn_in_only = True
             build_runner(burn_in).train()
-            barrier()
         runner = build_runner(config)
         runner.train()
         runner.test()
-        barrier()
 
     @staticmethod
     def _claim(config: Config) -> None:
