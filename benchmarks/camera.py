@@ -13,7 +13,7 @@ import numpy as np
 import trackers
 
 from benchmarks.tracking import Ours, hota, run_online
-from utopia.engine.motion_sources import open_sources
+from utopia.engine.sources import open_sources
 from utopia.tracking.camera import CameraEstimator
 from utopia.tracking.inputs import moving_objects
 from utopia.tracking.observations import observe

@@ -22,7 +22,7 @@ from tabulate import tabulate
 
 from benchmarks.peers import PEERS, Peer
 from utopia import Tracker, track_offline
-from utopia.engine.motion_sources import open_sources
+from utopia.engine.sources import open_sources
 from utopia.evaluation.scoring import score
 from utopia.formats.rows import Rows
 from utopia.formats.sequence import Sequence
@@ -101,7 +101,7 @@ def run_set(data: Path, name: str, peers: list[str], model: Path | None) -> dict
     seconds: dict[str, float] = defaultdict(float)
     for source in open_sources([videos], detections, cameras, half=half):
         sequence, found = source.sequence, source.detections()
-        clip = Clip(*gathered(observe(sequence, found[found.scores >= LOWEST_SCORE], source.camera_file)), sequence.fps)
+        clip = gathered(observe(sequence, found[found.scores >= LOWEST_SCORE], source.camera_file), sequence.fps)
         trackers: dict[str, Peer | Ours] = {peer: Peer(peer, sequence.size or (1920, 1080)) for peer in peers}
         trackers |= {OURS: Ours(clip.fps, None)} | ({ADAPTED: Ours(clip.fps, model)} if model else {})
         for label, tracker in trackers.items():

@@ -9,7 +9,7 @@ import torch
 import transformers
 from PIL import Image
 from safetensors.torch import load_file, save_file
-from scipy import ndimage
+from scipy import ndimage, special
 
 from utopia.detection.pretrained import PretrainedDetector
 from utopia.detection.tiling import detect_in_tiles
@@ -55,12 +55,14 @@ def edit_config(folder, **changes):
 @pytest.mark.parametrize("family", ["Detr", "ConditionalDetr", "Yolos"])
 def test_boxes_match_the_librarys_own_pipeline(tmp_path, family):
     save_model(tmp_path, family)
-    detector = PretrainedDetector(tmp_path, device="cpu", min_score=0.01, max_tile_depth=0)
+    detector = PretrainedDetector(tmp_path, device="cpu", min_score=0, max_tile_depth=0)
     pipeline = transformers.pipeline("object-detection", str(tmp_path), device="cpu")
-    found = [each for each in pipeline(Image.fromarray(FRAME[..., ::-1]), threshold=0.01) if each["label"] != "N/A"]
+    found = [each for each in pipeline(Image.fromarray(FRAME[..., ::-1]), threshold=0) if each["label"] != "N/A"]
     expected = np.array(
         [[*each["box"].values(), each["score"], detector.class_names.index(each["label"])] for each in found]
     )
+    if family != "ConditionalDetr":  # these two were trained with "no object" at a tenth of the weight
+        expected[:, 4] = special.expit(special.logit(expected[:, 4]) + np.log(0.1))
     ours = detector(FRAME)
     assert detector.class_names == ("person", "car", "dog") and len(ours) > 5
     np.testing.assert_allclose(ours[:, 4:], expected[:, 4:], atol=1e-4)

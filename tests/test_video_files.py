@@ -31,10 +31,14 @@ def packet_places(path):
         return [(packet.pos, packet.size) for packet in container.demux()]
 
 
-def encode(path, times, codec="libx264", size=(64, 48), rotation=0, pixels="yuv420p", options=None, sound=0):
+def encode(
+    path, times, codec="libx264", size=(64, 48), rotation=0, pixels="yuv420p", options=None, sound=0, codec_options=None
+):
     """`times` are in frames of 1/25 s. `sound` is the seconds of audio."""
     with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream(codec, 25, width=size[0], height=size[1], pix_fmt=pixels, bit_rate=4_000_000)
+        stream = container.add_stream(
+            codec, 25, codec_options, width=size[0], height=size[1], pix_fmt=pixels, bit_rate=4_000_000
+        )
         audio = container.add_stream("aac", 8000, layout="mono") if sound else None
         if rotation:
             stream.set_display_rotation(rotation)
@@ -191,3 +195,16 @@ def test_drawing_marks_real_boxes_on_a_copy_and_survives_wild_ones():
     np.testing.assert_array_equal(drawn, draw_tracks(frame, Rows.from_tracks(1, np.array([good]))))
     assert tuple(drawn[70, 60]) == identity_colour(5) != identity_colour(6)
     assert not frame.any() and not drawn[70, 40].any()
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
+def test_jumping_into_a_video_of_variable_rate_gives_the_frames_of_reading_it_through(tmp_path, name, monkeypatch):
+    monkeypatch.setattr("utopia.formats.video.WORTH_SEEKING", 5)
+    times = np.cumsum(np.random.default_rng(0).integers(1, 4, 30)).tolist()
+    sequence = open_sequence(encode(tmp_path / name, times, codec_options={"g": "7", "bf": "2", "sc_threshold": "0"}))
+    assert (sequence.footage.stamps is None) == (name == "a.ts")
+    through = dict(sequence.frames())
+    for number, image in through.items():
+        assert np.array_equal(sequence.read_frame(number), image)
+    some = dict(sequence.some_frames([2, 3, 15, 17, 30]))
+    assert [*some] == [2, 3, 15, 17, 30] and all(np.array_equal(some[number], through[number]) for number in some)

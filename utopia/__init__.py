@@ -4,12 +4,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from utopia.engine.video_tracker import VideoTracker
     from utopia.tracking.offline import track_offline
     from utopia.tracking.tracker import Tracker
 
-__all__ = ["Tracker", "track_offline"]
+__all__ = ["Tracker", "VideoTracker", "track_offline"]
 
-_HOMES = {"Tracker": "utopia.tracking.tracker", "track_offline": "utopia.tracking.offline"}
+_HOMES = {
+    "Tracker": "utopia.tracking.tracker",
+    "VideoTracker": "utopia.engine.video_tracker",
+    "track_offline": "utopia.tracking.offline",
+}
 
 
 def __getattr__(name: str) -> Any:

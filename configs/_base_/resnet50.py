@@ -18,12 +18,12 @@ def _assigner(positive, negative, best_for_each=False):
 
 
 def _proposals(before_nms, after_nms):
-    return dict(nms_pre=before_nms, max_per_img=after_nms, nms=dict(type="nms", iou_threshold=0.7), min_bbox_size=0)
+    return dict(nms_pre=before_nms, max_per_img=after_nms, nms=dict(type="nms", iou_threshold=0.7))
 
 
 def _roi_extractor():
     return dict(
-        type="SingleRoIExtractor",
+        type="PyramidRoIExtractor",
         roi_layer=dict(type="RoIAlign", output_size=7, sampling_ratio=0),
         out_channels=256,
         featmap_strides=[4, 8, 16, 32],
@@ -47,7 +47,7 @@ model = dict(
             ),
             neck=dict(type="FPN", in_channels=[256, 512, 1024, 2048], out_channels=256, num_outs=5),
             rpn_head=dict(
-                type="RPNHead",
+                type="ProposalHead",
                 in_channels=256,
                 feat_channels=256,
                 anchor_generator=dict(

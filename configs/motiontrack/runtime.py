@@ -1,4 +1,4 @@
-custom_imports = dict(imports=["utopia.engine.motion_plugin"])
+custom_imports = dict(imports=["utopia.engine.motion.plugin"])
 default_scope = "mmdet"
 runner_type = "UtopiaRunner"
 randomness = dict(seed=0)

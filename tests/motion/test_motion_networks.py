@@ -13,7 +13,7 @@ import utopia
 from utopia.datasets.motion.clips import labelled_clip
 from utopia.datasets.motion.labelled import LostTracks, TrackWindows
 from utopia.datasets.motion.recording import record
-from utopia.engine.motion_testing import filled_tracks
+from utopia.engine.motion.testing import filled_tracks
 from utopia.engine.runner import build_runner, load_config
 from utopia.models.motion.interaction import Interaction, squared_iou_loss
 from utopia.models.motion.pair_scorer import MotionNetworks, matching_log_odds
@@ -150,7 +150,7 @@ def test_the_test_loop_runs_on_top_of_a_detector(street, walkers, monkeypatch):
     detector = SimpleNamespace(
         class_names=("person",), detect=lambda frames: (rows for rows, _ in zip(found, frames, strict=True))
     )
-    monkeypatch.setattr("utopia.engine.inference.load_detector", lambda _: detector)
+    monkeypatch.setattr("utopia.engine.inference.load_detector", lambda *_: detector)
     files = dict(videos=[dict(path="videos/a")], detector="detector.pth", camera=None)
     assert runner("kalman.py", "run", test_dataloader=files).test()["combined"]["IDF1"] == 100
 

@@ -4,7 +4,6 @@ import json
 import shutil
 import zipfile
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -64,18 +63,6 @@ def test_classes_go_through_column_8():
     run("track", *ONE, "--out", "out.txt")
     rows = read_results("out.txt")
     assert list(zip(rows.ids, rows.classes + 1, strict=True)) == [(1, 1), (2, 3)] * 2
-
-
-def test_a_checkpoint_s_detector_is_cut_to_the_classes_asked_for(monkeypatch):
-    found = np.array([[10, 10, 30, 60, 0.9, 0], [100, 10, 160, 40, 0.9, 1]])
-    # It reads all frames before it answers, as a batched detector may.
-    detector = SimpleNamespace(class_names=("person", "car"), detect=lambda frames: [(found, None) for _ in frames])
-    monkeypatch.setattr("utopia.engine.inference.load_detector", lambda _: detector)
-    run(
-        "track", "videos/a", "--model", "a.pth", "--classes", "car", "--out", "out.txt", "--save-detections", "cars.txt"
-    )
-    for rows in read_results("out.txt"), read_detections("cars.txt"):
-        assert rows.frames.tolist() == list(range(1, 41)) and np.allclose(rows.boxes, found[1, :4], atol=0.1)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 
 import utopia
 from utopia.datasets.motion.detector import generate_clip
-from utopia.engine.motion_sources import open_sources
+from utopia.engine.sources import open_sources
 from utopia.evaluation.scoring import score
 from utopia.formats.geometry import paired_iou
 from utopia.formats.rows import Rows
@@ -217,7 +217,8 @@ def test_the_shipped_weights_beat_other_trackers_on_real_data(sample_data, video
     files = [sample_data / kind / videos for kind in ("detections", "camera")]
     for source in open_sources([sample_data / videos / "train"], *files, half=half):
         sequence = source.sequence
-        detections, cameras = gathered(observe(sequence, source.detections(), source.camera_file))
+        clip = gathered(observe(sequence, source.detections(), source.camera_file), sequence.fps)
+        detections, cameras = clip.detections, clip.cameras
         tracker = utopia.Tracker(sequence.fps)
         as_it_comes = [tracker.update(rows, camera=camera) for rows, camera in zip(detections, cameras, strict=True)]
         with_hindsight = utopia.track_offline(detections, sequence.fps, cameras=cameras)
@@ -225,3 +226,47 @@ def test_the_shipped_weights_beat_other_trackers_on_real_data(sample_data, video
             result[sequence] = Rows.concatenate(map(Rows.from_tracks, sequence.numbers, frames))
     assert score(results[0])["combined"]["HOTA"] > online
     assert score(results[1])["combined"]["HOTA"] > offline
+
+
+def swap_behind_a_wall(seed, informative):
+    """Two people walk side by side, and come out from behind a wall in each other's places. Gives their looks too."""
+    rng = np.random.default_rng(seed)
+    looks = rng.normal(size=(2, 16)) * informative
+    for frame in range(130):
+        lanes = [100, 124] if frame < 100 else [124, 100] if frame > 115 else []
+        rows = np.array([[x, 50 + frame, x + 20, 100 + frame, 0.9, 0] for x in lanes]).reshape(-1, 6)
+        yield rows, (looks + rng.normal(0, 0.2, looks.shape))[: len(lanes)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("informative", [True, False])
+def test_appearance_overrules_motion_only_where_it_has_proved_reliable(seed, informative):
+    frames, embeddings = zip(*swap_behind_a_wall(seed, informative), strict=True)
+    tracker, by_motion = utopia.Tracker(), run(utopia.Tracker(), frames)
+    fused = [tracker.update(rows, embeddings=vectors) for rows, vectors in zip(frames, embeddings, strict=True)]
+    assert by_motion[0][:, 7].tolist() == [0, 1] and by_motion[-1][:, 7].tolist() == [1, 0]
+    assert fused[-1][:, 4].tolist() == [1, 2]
+    assert fused[-1][:, 7].tolist() == ([0, 1] if informative else [1, 0])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_with_embeddings_no_id_comes_twice_and_a_prefix_does_not_depend_on_the_rest(seed):
+    rng = np.random.default_rng(seed)
+    frames = [rows[: rng.integers(3) * 99, :6] for rows in generate_clip(seed).detections[:50]]
+    embeddings = [rng.normal(size=(len(rows), 8)) for rows in frames]
+
+    def online(count):
+        tracker = utopia.Tracker()
+        return [tracker.update(frames[index], embeddings=embeddings[index]) for index in range(count)]
+
+    assert same(online(20), online(50)[:20])
+    for tracks in online(50), utopia.track_offline(frames, embeddings=embeddings):
+        assert sum(map(len, tracks)) and all(len(set(rows[:, 4])) == len(rows) for rows in tracks)
+
+
+@pytest.mark.parametrize("later", [None, np.ones((1, 5)), np.ones((2, 4)), np.full((1, 4), np.nan)])
+def test_embeddings_that_do_not_fit_are_refused(later):
+    tracker, person = utopia.Tracker(), [[0, 0, 10, 20, 0.9, 0]]
+    tracker.update(person, embeddings=np.ones((1, 4)))
+    with pytest.raises(ValueError, match="embeddings must"):
+        tracker.update(person, embeddings=later)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 import torch
+import torchvision
+from safetensors.torch import save_file
 
 from utopia.engine.runner import build_runner, load_config
 
@@ -74,6 +76,15 @@ def trained(toy, tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
     toy.runner("aug", folder, train_cfg__max_iters=100).train()
     return folder
+
+
+@pytest.fixture
+def random_backbone(tmp_path_factory, monkeypatch):
+    """In place of the ResNet-18 that would be downloaded."""
+    torch.manual_seed(0)
+    file = tmp_path_factory.mktemp("backbone") / "model.safetensors"
+    save_file(torchvision.models.resnet18(zero_init_residual=True).state_dict(), file)
+    monkeypatch.setattr("utopia.models.backbone.hf_hub_download", lambda *_: file)
 
 
 @pytest.fixture

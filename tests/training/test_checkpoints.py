@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import time
+from collections import Counter
 from pathlib import Path
 
 import mmdet
@@ -13,10 +14,12 @@ from mmengine.logging import MessageHub
 from mmengine.registry import DefaultScope
 from mmengine.structures import InstanceData
 
+from utopia.datasets.toy import toy_video
 from utopia.engine.checkpoints import read_checkpoint
 from utopia.engine.inference import TrainedDetector, load_detector
 from utopia.engine.pretrained import load_into_utopia
 from utopia.engine.runner import load_config
+from utopia.engine.saved import USUAL_ODDS
 from utopia.errors import UtopiaError
 from utopia.plugin import MODELS
 
@@ -60,7 +63,7 @@ def test_mmdets_qdtrack_checkpoint_gives_the_same_detections_and_embeddings(tmp_
     load_into_utopia(ours, checkpoint, "stock.pth", to_train=False)
 
     frame = np.random.default_rng(0).integers(255, size=(64, 96, 3), dtype=np.uint8)
-    ((detections, embeddings),) = TrainedDetector(ours).detect([frame])
+    ((detections, embeddings),) = TrainedDetector.of(ours).detect([frame])
     with torch.no_grad():
         pixels = torch.tensor(frame).permute(2, 0, 1)[None] - torch.tensor([103.53, 116.28, 123.675])[:, None, None]
         sample, features = [InstanceData(metainfo={"img_shape": (64, 96)})], stock.detector.extract_feat(pixels)
@@ -95,7 +98,8 @@ def test_a_checkpoint_cannot_run_code(trained, tmp_path):
     with pytest.raises(UtopiaError, match="run code"):
         read_checkpoint(tmp_path / "pickle.pth")
     checkpoint = read_checkpoint(trained)
-    model = json.loads(checkpoint["meta"]["model"]) | {"labeller": {"type": "os.mkdir", "path": str(tmp_path / "ran")}}
+    model = json.loads(checkpoint["meta"]["model"])
+    model["network"]["track_head"] = {"type": "os.mkdir", "path": str(tmp_path / "ran")}
     checkpoint["meta"]["model"] = json.dumps(model)
     torch.save(checkpoint, tmp_path / "config.pth")
     with pytest.raises(UtopiaError, match=r"os\.mkdir"):
@@ -111,7 +115,7 @@ def test_a_damaged_checkpoint_is_named(tmp_path, content):
 
 
 def test_a_checkpoint_alone_detects_what_the_test_loop_does(toy, trained, tmp_path):
-    runner = toy.runner("aug", tmp_path, load_from=str(trained))
+    runner = toy.runner("aug", tmp_path, load_from=str(trained), test_cfg__odds=USUAL_ODDS)
     runner.test()
     (sequence,) = runner.test_loop.sequences
     detector = load_detector(trained)
@@ -120,6 +124,9 @@ def test_a_checkpoint_alone_detects_what_the_test_loop_does(toy, trained, tmp_pa
     assert detector.class_names == ("walker", "cart")
     assert embeddings.shape == (len(rows), 512)
     np.testing.assert_allclose(written[written[:, 0] == 1][:, [2, 3, 6]], rows[:, [0, 1, 4]], atol=0.01)
+    ((carts, cart_embeddings),) = load_detector(trained, ["cart"]).detect([sequence.read_frame(1)])
+    assert 0 < len(carts) < len(rows) and not carts[:, 5].any()
+    np.testing.assert_array_equal(np.c_[carts[:, :5], cart_embeddings], np.c_[rows[:, :5], embeddings][rows[:, 5] == 1])
 
 
 def test_a_run_killed_while_it_saves_ends_with_the_weights_of_an_unbroken_one(toy, tmp_path, one_thread):
@@ -151,3 +158,15 @@ def test_weights_that_blow_up_stop_the_run_too(toy, tmp_path):
     with pytest.raises(UtopiaError, match="is not finite"):
         toy.runner("oca_opa", tmp_path, optim_wrapper__optimizer__lr=1e30).train()
     assert not list(tmp_path.glob("*.pth"))
+
+
+def test_a_frame_has_at_most_ten_operators_that_would_wait_for_a_gpu(trained):
+    detector, frame = load_detector(trained), toy_video("day", 0, 1)[0][0]
+    for extractor in (detector.network.detector.roi_head.bbox_roi_extractor, detector.network.track_head.roi_extractor):
+        extractor.roi_layers[0].sampling_ratio = 0  # as in the ResNet-50 network, where it costs a sync
+    with torch.profiler.profile() as profile:
+        assert len(detector.glance(frame)[0])
+    names = Counter(event.name for event in profile.events())
+    waits = ("aten::item", "aten::nonzero", "aten::masked_select", "aten::_unique2", "torchvision::nms")
+    # The profiler cannot see the one copy of the results to the host.
+    assert 0 < sum(names[name] for name in waits) + 1 <= 10

@@ -47,6 +47,7 @@ def losses_of(model, samples):
         ("aug", set()),
         ("oca", TARGET | {"agreement"}),
         ("oca_opa", TARGET | OPA | {"agreement"}),
+        ("recommended", TARGET | OPA | {"agreement"}),
         ("sup", TARGET),
         ("sup_opa", TARGET | OPA),
     ],

@@ -1,6 +1,7 @@
 """The `utopia` command and its subcommands."""
 
 import io
+import signal
 import sys
 from collections.abc import Callable
 
@@ -22,6 +23,7 @@ def utopia() -> None:
     """Track objects in video, adapt a tracker to your own footage with no labels, and score the tracks."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot spell must not end a run
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that unfinished files are removed, as on Ctrl-C
 
 
 COMMANDS: dict[str, Callable[..., None]] = {

@@ -43,7 +43,7 @@ def track(
         Option(
             "--model",
             metavar="MODEL",
-            help="A motion model from `utopia adapt`, a checkpoint of tools/train.py, or a Hugging Face detector. "
+            help="A model from `utopia adapt`, a checkpoint of tools/train.py, or a Hugging Face detector. "
             "[default: facebook/detr-resnet-50]",
         ),
     ] = None,
@@ -60,8 +60,8 @@ def track(
     save_detections: Annotated[Path | None, Option(metavar="FILE", help="Also write the detections.")] = None,
 ) -> None:
     """Track the objects in video, with a detector or from a file of detections."""
-    from utopia.engine.motion_sources import open_sources
-    from utopia.engine.motion_tracking import Outputs, track_sources
+    from utopia.engine.sources import open_sources
+    from utopia.engine.tracking import Outputs, track_sources
 
     opened = open_sources(sources, detections, camera, parse_frames(frames), fps, half)
     outputs = Outputs(out, render, cvat, save_detections)

@@ -12,7 +12,6 @@ from numpy.random import Generator
 from utopia.datasets.videos import open_videos
 from utopia.datasets.views import log_uniform, plain_view, warp
 from utopia.formats.geometry import is_proper
-from utopia.formats.sequences import Sequence
 from utopia.structures import Objects, View
 
 
@@ -24,21 +23,26 @@ class Window:
         size: its width and height in pixels.
         short_side: the range of sizes that the frame's shorter side is resized to.
         object_height: on labelled frames, a range in pixels to resize one object to instead, and cut around it.
+        on_object: without ``object_height``, the share of the windows that are still cut around an object.
+        shared: whether both frames of a pair go through one window. If not, each gets its own, on one object.
     """
 
     size: tuple[int, int]
     short_side: tuple[float, float]
     object_height: tuple[float, float] | None = None
+    on_object: float = 0.0
+    shared: bool = True
 
-    def draw(self, frame_size: np.ndarray, boxes: np.ndarray, rng: Generator) -> np.ndarray:
-        """A matrix (2, 3) from the frame to the window, mirrored half of the time."""
+    def draw(self, frame_size: np.ndarray, box: np.ndarray | None, rng: Generator) -> np.ndarray:
+        """A matrix (2, 3) from the frame to a window, around the box if there is one, mirrored half of the time."""
         size = np.array(self.size)
-        if self.object_height and len(boxes):
-            box = boxes[rng.integers(len(boxes))]
+        if box is not None and self.object_height:
             scale = log_uniform(rng, self.object_height) / max(box[3] - box[1], 1)
-            corner = (box[:2] + box[2:]) / 2 * scale - rng.uniform(0.2, 0.8, size=2) * size
         else:
             scale = log_uniform(rng, self.short_side) / frame_size.min()
+        if box is not None and (self.object_height or rng.random() < self.on_object):
+            corner = (box[:2] + box[2:]) / 2 * scale - rng.uniform(0.2, 0.8, size=2) * size
+        else:
             # Drawn past the edges and pushed back in, so that the border is seen about as often as the middle.
             corner = rng.uniform(-size / 2, frame_size * scale - size / 2)
         spare = frame_size * scale - size
@@ -65,16 +69,23 @@ class Domain:
     Args:
         videos: see ``open_videos``.
         window: see ``Window``.
-        max_gap: the most frames between the two of a pair.
         classes: the model's class names.
         labelled: whether to read the labels. If not, no label file is opened.
+        max_gap: the most frames between the two of a pair.
+        max_seconds: the same as a time, in its place.
     """
 
     def __init__(
-        self, videos: Many[dict[str, Any]], window: dict[str, Any], max_gap: int, classes: Many[str], labelled: bool
+        self,
+        videos: Many[dict[str, Any]],
+        window: dict[str, Any],
+        classes: Many[str],
+        labelled: bool,
+        max_gap: int = 1,
+        max_seconds: float | None = None,
     ) -> None:
         self.sequences = open_videos(videos)
-        self.window, self.max_gap = Window(**window), max_gap
+        self.window, self.max_gap, self.max_seconds = Window(**window), max_gap, max_seconds
         self.labels = [sequence.with_classes(classes).labels() for sequence in self.sequences] if labelled else None
         self.starts = np.cumsum([0] + [len(sequence.numbers) for sequence in self.sequences])
         self._order: tuple[tuple[int, int] | None, np.ndarray] = (None, np.zeros(0))
@@ -101,19 +112,30 @@ class Domain:
             regions=torch.tensor(ignored.boxes, dtype=torch.float32),
         )
 
-    def _nearby(self, sequence: Sequence, number: int, rng: Generator) -> int:
-        near = range(max(sequence.first, number - self.max_gap), min(sequence.last, number + self.max_gap) + 1)
-        return int(rng.choice([other for other in near if other != number] or [number]))
+    def _nearby(self, video: int, number: int, rng: Generator) -> int:
+        """Another frame, which has one of this one's identities if there are labels. Failing that, this one."""
+        sequence = self.sequences[video]
+        gap = self.max_gap if self.max_seconds is None else max(1, round(self.max_seconds * sequence.fps))
+        near = np.arange(max(sequence.first, number - gap), min(sequence.last, number + gap) + 1)
+        if self.labels:
+            rows = self.labels[video].objects.between(near[0], near[-1])
+            near = np.unique(rows.frames[np.isin(rows.ids, rows.at(number).ids)])
+        return int(rng.choice(near[near != number] if len(near) > 1 else [number]))
 
     def pair(self, seed: int, index: int, rng: Generator) -> list[tuple[View, Objects | None]]:
-        """The ``index``-th key frame and a nearby one, through the same window, each with its labels."""
+        """The ``index``-th key frame and a nearby one, each through its window and with its labels."""
         position = self._shuffled(seed, index)
         video = int(np.searchsorted(self.starts, position, side="right")) - 1
         sequence = self.sequences[video]
         key = sequence.numbers[position - self.starts[video]]
-        numbers = (key, self._nearby(sequence, key, rng))
-        images = [sequence.read_frame(number) for number in numbers]
+        numbers = (key, self._nearby(video, key, rng))
+        images = [sequence.read_frame(key)]
+        images.append(images[0] if numbers[1] == key else sequence.read_frame(numbers[1]))
         objects = [self._objects(video, number) for number in numbers]
-        boxes = objects[0].boxes.numpy() if objects[0] else np.zeros((0, 4))
-        matrix = self.window.draw(np.array(images[0].shape[1::-1]), boxes, rng)
-        return [(self.window.cut(image, matrix), labels) for image, labels in zip(images, objects, strict=True)]
+        size, boxes = np.array(images[0].shape[1::-1]), [None, None]
+        if objects[0] and objects[1] and len(objects[0].ids):
+            identity = objects[0].ids[rng.integers(len(objects[0].ids))]
+            boxes = [next(iter(each.boxes[each.ids == identity].numpy()), None) for each in (objects[0], objects[1])]
+        first = self.window.draw(size, boxes[0], rng)
+        matrices = first, first if self.window.shared else self.window.draw(size, boxes[1], rng)
+        return list(zip(map(self.window.cut, images, matrices), objects, strict=True))

@@ -28,27 +28,31 @@ class DomainPairs(Dataset[Sample]):
     """Samples from a labelled source and a target. Its length, one epoch, is the target's number of frames.
 
     Args:
-        source, target: see ``Domain``.
+        source, target: see ``Domain``. With no target, an epoch is the source's number of frames.
         target_mode: "unused", "unlabelled", or "labelled" for the supervised arms, which get boxes but no identities.
         views: the augmentation set, to which the identity is added; see ``ViewSet``.
         teacher_views: the set of the teacher's second view, by default ``views``. Its first is the identity.
+        key_views: views of the source's key frame. The agreement loss needs 2.
         classes: the model's class names.
     """
 
     def __init__(
         self,
         source: dict[str, Any],
-        target: dict[str, Any],
         classes: Sequence[str],
+        target: dict[str, Any] | None = None,
         target_mode: str = "unused",
         views: Sequence[Sequence[dict[str, Any]]] = (),
         teacher_views: Sequence[Sequence[dict[str, Any]]] | None = None,
+        key_views: int = 2,
     ) -> None:
         if target_mode not in TARGET_MODES:
             raise UtopiaError(f"target_mode is '{target_mode}'; choose one of {', '.join(TARGET_MODES)}.")
         self.source = Domain(**source, classes=classes, labelled=True)
-        self.target = Domain(**target, classes=classes, labelled=target_mode == "labelled")
-        self.target_mode = target_mode
+        if target is None and target_mode != "unused":
+            raise UtopiaError(f"target_mode is '{target_mode}', and there is no target. Give its videos.")
+        self.target = Domain(**target, classes=classes, labelled=target_mode == "labelled") if target else self.source
+        self.target_mode, self.key_views = target_mode, key_views
         self.views = ViewSet([[], *views])
         self.teacher_views = ViewSet(teacher_views or views or [[]])
         self.metainfo = {"classes": tuple(classes)}
@@ -61,7 +65,7 @@ class DomainPairs(Dataset[Sample]):
         source_rng, target_rng = np.random.default_rng([draw.seed, draw.position]).spawn(2)
         (key, key_objects), (nearby, nearby_objects) = self.source.pair(draw.seed, draw.position, source_rng)
         source = (
-            Frame((self.views.draw(key, source_rng), self.views.draw(key, source_rng)), key_objects),
+            Frame(tuple(self.views.draw(key, source_rng) for _ in range(self.key_views)), key_objects),
             Frame((self.views.draw(nearby, source_rng),), nearby_objects),
         )
         if not draw.adapting or self.target_mode == "unused":

@@ -8,22 +8,28 @@ from typing import Any
 import numpy as np
 import torch
 
+from utopia.detection.detector import Found, scale_odds
 from utopia.detection.tiling import detect_in_tiles
 from utopia.errors import UtopiaError
 from utopia.formats.classes import class_indices
 from utopia.formats.geometry import is_proper
+from utopia.kernels.convolution import fold_frozen_norms, use_fast_convolutions
+from utopia.kernels.threads import map_on_cores
 
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 # A frame is crowded when boxes of this score fill this fraction of the detector's limit. The score is low and every
 # class counts, because in a crowd DETR loses confidence and spends most of its boxes on bags and the like.
 CROWD_SCORE, CROWD_FRACTION = 0.3, 0.85
+WEAKEST_SCORE = 0.02
 _UNUSED_LABEL = "N/A"  # fills the gaps in COCO's numbering
 
 
 class PretrainedDetector:
     """`detector(frame)` gives (N, 6) x1 y1 x2 y2 score class, where class indexes `class_names`.
 
-    It keeps no state between frames. Only safetensors weights are read, and no code that comes with a model runs.
+    Scores are corrected for the weight that DETR's loss gives to "no object", so that thresholds mean about the same
+    for every detector. It keeps no state between frames. Only safetensors weights are read, and no code that comes
+    with a model runs.
 
     Args:
         model: a Hugging Face name, or a folder that `save_pretrained` wrote.
@@ -49,14 +55,20 @@ class PretrainedDetector:
         chosen = [known[index] for index in class_indices(self.class_names, known, str(model))]
         self._class_of_label = {label: chosen.index(name) for label, name in config.id2label.items() if name in chosen}
         self._processor, network = _load_network(str(model), config)
+        fold_frozen_norms(network)
+        use_fast_convolutions(network)
         self._network = network.to(self.device).to(memory_format=torch.channels_last).eval()
 
     def __call__(self, frame: np.ndarray) -> np.ndarray:
         """Detect in an (H, W, 3) BGR uint8 frame, in tiles if the crowd nears the detector's limit."""
-        return detect_in_tiles(self._detect, frame, self.max_tile_depth)
+        rows = detect_in_tiles(self.glance, frame, self.max_tile_depth)
+        return rows[rows[:, 4] >= self.min_score]
+
+    def detect(self, frames: Iterable[np.ndarray]) -> Iterator[Found]:
+        return map(Found, map_on_cores(self, frames, self.device))
 
     @torch.inference_mode()
-    def _detect(self, image: np.ndarray) -> tuple[np.ndarray, bool]:
+    def glance(self, image: np.ndarray) -> tuple[np.ndarray, bool]:
         height, width = image.shape[:2]
         rgb = np.ascontiguousarray(image[..., ::-1])
         inputs = self._processor(images=rgb, input_data_format="channels_last", return_tensors="pt")
@@ -66,8 +78,11 @@ class PretrainedDetector:
         boxes = found["boxes"].cpu().double().numpy().clip(0, [width, height] * 2)
         scores = found["scores"].cpu().double().numpy()
         classes = np.array([self._class_of_label.get(label, -1) for label in found["labels"].tolist()])
-        kept = (classes >= 0) & (scores >= self.min_score) & is_proper(boxes)
         crowded = bool((scores >= CROWD_SCORE).mean() >= CROWD_FRACTION)
+        config = self._network.config
+        if outputs.logits.shape[-1] == config.num_labels + 1:
+            scores = scale_odds(scores, getattr(config, "eos_coefficient", 1.0))
+        kept = (classes >= 0) & (scores >= min(self.min_score, WEAKEST_SCORE)) & is_proper(boxes)
         return np.column_stack([boxes, scores, classes])[kept], crowded
 
 
@@ -120,6 +135,8 @@ def _loading(model: str) -> Iterator[None]:
     from transformers.utils import logging
 
     verbosity = logging.get_verbosity()
+    # This hides the bar for loading weights and keeps the one for downloading them.
+    hook = logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
     logging.set_verbosity_error()
     try:
         yield
@@ -135,3 +152,4 @@ def _loading(model: str) -> Iterator[None]:
         ) from None
     finally:
         logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(hook)

@@ -18,8 +18,13 @@ SMALLEST_SIDE = 64  # pixels; a smaller image is not split
 def detect_in_tiles(detect: Detect, image: np.ndarray, max_depth: int) -> np.ndarray:
     """(N, 6) detections of the image, split in four while it is crowded, at most `max_depth` times over."""
     whole, crowded = detect(image)
+    return zoom_in(detect, image, whole, max_depth) if crowded and max_depth else whole
+
+
+def zoom_in(detect: Detect, image: np.ndarray, whole: np.ndarray, max_depth: int = 1) -> np.ndarray:
+    """The detections of four tiles, with those of the `whole` image that no tile shows in full."""
     size = np.array(image.shape[1::-1])
-    if not crowded or max_depth == 0 or size.min() < SMALLEST_SIDE:
+    if size.min() < SMALLEST_SIDE:
         return whole
     views, left_to_whole = [], np.ones(len(whole), bool)
     for tile in quarter_tiles(size):

@@ -20,7 +20,7 @@ TOP_LEVEL_KEYS = {
 LOOSE_SECTIONS = ("detector.train_cfg", "detector.test_cfg", "track_head.train_cfg")
 LOOSE_KEYS = {
     *("rpn", "rpn_proposal", "rcnn", "assigner", "sampler", "allowed_border", "pos_weight", "debug"),
-    *("nms_pre", "max_per_img", "nms", "min_bbox_size", "score_thr", "type", "num", "pos_fraction", "neg_pos_ub"),
+    *("nms_pre", "max_per_img", "nms", "score_thr", "type", "num", "pos_fraction", "neg_pos_ub"),
     *("add_gt_as_proposals", "pos_sampler", "neg_sampler", "floor_thr", "floor_fraction", "num_bins"),
 }
 

@@ -41,6 +41,10 @@ class SafeCheckpointHook(CheckpointHook):
         # mmengine's hook would take any other key and ignore it.
         super().__init__(interval, by_epoch, save_optimizer, max_keep_ckpts=max_keep_ckpts)
 
+    def save_now(self, runner: Runner) -> None:
+        """Call it after a step, whatever the interval."""
+        self._save_checkpoint(runner)
+
     def _save_checkpoint_with_step(self, runner: Runner, step: int, meta: dict[str, Any]) -> None:
         if not is_main_process():
             return

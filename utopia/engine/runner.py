@@ -195,7 +195,9 @@ def use_mixed_precision(config: Config) -> None:
 
 def build_runner(config: Config) -> UtopiaRunner:
     backbone = config.model.get("network", {}).get("detector", {}).get("backbone", {})
-    if config.get("load_from") and backbone.get("weights"):
+    resume = config.get("resume")
+    resumes = isinstance(resume, str) or (resume and Path(config.work_dir, "last_checkpoint").exists())
+    if (config.get("load_from") or resumes) and backbone.get("weights"):
         # The checkpoint replaces them, so there is nothing to download.
         backbone["weights"] = None
     # mmengine keeps loggers by name and second, so two runs that start together would write to one log.

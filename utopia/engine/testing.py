@@ -19,6 +19,13 @@ from utopia.formats.atomic import atomic_path
 from utopia.formats.rules import rules_named
 from utopia.formats.sequence import Sequence, refuse_repeated_names
 from utopia.formats.tables import Rows, write_results
+from utopia.tracking.appearance import AppearanceTracker
+from utopia.tracking.observations import observe
+from utopia.tracking.tracker import Tracker
+
+# The tracking package knows nothing of mmdet, so it cannot register itself.
+TASK_UTILS.register_module(module=AppearanceTracker)
+TASK_UTILS.register_module(module=Tracker)
 
 
 @LOOPS.register_module()
@@ -29,12 +36,18 @@ class TrackingTestLoop(BaseLoop):
         dataloader: ``videos``; see ``open_videos``.
         evaluator: ``rules``, a name or None to follow the labels' layout; ``format_only`` to skip the scoring.
         tracker: the config of a tracker, which is built anew for each sequence with its ``fps``.
+        odds: the detector's scores have their odds multiplied by this.
     """
 
     def __init__(
-        self, runner: Runner, dataloader: dict[str, Any], evaluator: dict[str, Any], tracker: dict[str, Any]
+        self,
+        runner: Runner,
+        dataloader: dict[str, Any],
+        evaluator: dict[str, Any],
+        tracker: dict[str, Any],
+        odds: float = 1.0,
     ) -> None:
-        self._runner, self.tracker = runner, tracker
+        self._runner, self.tracker, self.odds = runner, tracker, odds
         self._set_scoring(**evaluator)
         self.sequences = self.open_sequences(**dataloader)
         # Mistakes should show now, and not after the tracking.
@@ -52,10 +65,9 @@ class TrackingTestLoop(BaseLoop):
     def track(self, sequence: Sequence) -> Iterator[tuple[Rows, Rows]]:
         """Each frame's tracks and detections."""
         tracker = TASK_UTILS.build(self.tracker, default_args={"fps": sequence.fps})
-        found = TrainedDetector(bare_model(self.runner)).detect(image for _, image in sequence.frames())
-        for number, (detections, embeddings) in zip(sequence.numbers, found, strict=True):
-            tracks = tracker.update(detections, embeddings)
-            yield Rows.from_tracks(number, tracks), Rows.from_detections(number, detections)
+        for each in observe(sequence, TrainedDetector.of(bare_model(self.runner), self.odds)):
+            tracks = tracker.update(each.detections, camera=each.camera, embeddings=each.embeddings)
+            yield Rows.from_tracks(each.number, tracks), Rows.from_detections(each.number, each.detections)
 
     def _file(self, kind: str, sequence: Sequence) -> Path:
         return Path(self.runner.work_dir, kind, f"{sequence.name}.txt")

@@ -70,6 +70,8 @@ class AdaptationLoop(IterBasedTrainLoop):
                 f"target_mode is '{dataset.target_mode}', which does not fit model.loss_weights. "
                 "Turn on both the target and a target loss, or neither."
             )
+        if dataset.key_views < (2 if model.weights.agreement else 1):
+            raise UtopiaError("key_views must be 1 or more, and 2 for the agreement loss.")
         self.batches = StepBatches(len(dataset), batch_size, runner.rank, runner.world_size)
         loader = DataLoader(dataset, batch_sampler=self.batches, collate_fn=list, **options)
         super().__init__(runner, loader, max_epochs * len(self.batches) if max_epochs else max_iters)

@@ -15,13 +15,19 @@ from utopia.formats.tables import format_rows
 
 
 def write_sequence(
-    folder: str | Path, frames: Iterable[np.ndarray], rows: Rows, fps: float, class_names: Sequence[str]
+    folder: str | Path,
+    frames: Iterable[np.ndarray],
+    rows: Rows,
+    fps: float,
+    class_names: Sequence[str],
+    ignored: Rows | None = None,
 ) -> None:
     """Write a new sequence folder: `img1/`, `gt/gt.txt`, `gt/labels.txt` and `seqinfo.ini`.
 
     Args:
         frames: (H, W, 3) BGR uint8 images, which are numbered from 1.
         rows: the labels, with classes that index `class_names`.
+        ignored: boxes that are neither objects nor background. They get the flag 0.
     """
     with atomic_path(folder) as partial:
         image_folder = partial / SequenceInfo.image_folder
@@ -33,7 +39,7 @@ def write_sequence(
         if not length:
             raise UtopiaError(f"There are no frames to write to {folder}.")
         info = format_seqinfo(Path(folder).name, length, fps, size)
-        _write_files(partial, _label_files(rows, class_names) | {SEQINFO: info})
+        _write_files(partial, _label_files(rows, class_names, ignored) | {SEQINFO: info})
 
 
 def write_cvat(path: str | Path, rows: Rows, class_names: Sequence[str]) -> None:
@@ -53,14 +59,15 @@ def write_zip(path: str | Path, files: Iterable[tuple[str, str]]) -> None:
             archive.writestr(name, text)
 
 
-def _label_files(rows: Rows, class_names: Sequence[str]) -> dict[str, str]:
+def _label_files(rows: Rows, class_names: Sequence[str], ignored: Rows | None = None) -> dict[str, str]:
     if (needed := rows.classes.max(initial=0) + 1) > len(class_names):
         raise UtopiaError(f"The tracks reach class {needed}, so name that many classes, not {len(class_names)}.")
     if any(name.strip().splitlines() != [name.strip()] for name in class_names):
         raise UtopiaError(f"Each class name must be one line of text, but they are {list(class_names)}.")
     rows = rows.by_frame()
+    unflagged = format_rows(ignored, "0,%d,1", ignored.classes + 1) if ignored else []
     return {
-        "gt/gt.txt": "".join(format_rows(rows, "1,%d,1", rows.classes + 1)),
+        "gt/gt.txt": "".join([*format_rows(rows, "1,%d,1", rows.classes + 1), *unflagged]),
         "gt/labels.txt": "".join(f"{name}\n" for name in class_names),
     }
 

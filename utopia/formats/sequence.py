@@ -67,8 +67,15 @@ class Sequence:
         """Each frame's number and its (H, W, 3) BGR uint8 image, in order."""
         return self._footage().frames(self.first, self.last)
 
+    def some_frames(self, numbers: Iterable[int]) -> Iterator[tuple[int, np.ndarray]]:
+        """As `frames`, for these rising numbers."""
+        footage = self._footage()
+        if isinstance(footage, ImageFolder):
+            return ((number, footage.read(number)) for number in numbers)
+        return footage.some_frames(list(numbers))
+
     def read_frame(self, number: int) -> np.ndarray:
-        """(H, W, 3) BGR uint8. Quick for a folder of frames; a video is decoded from its start."""
+        """(H, W, 3) BGR uint8. Quick for a folder of frames; a video is decoded from an earlier key frame."""
         if number not in self.numbers:
             raise UtopiaError(f"{self.name} has frames {self.first} to {self.last}, so there is no frame {number}.")
         return self._footage().read(number)
@@ -81,7 +88,9 @@ class Sequence:
         if self.rules == MOTSYNTH:
             labels = read_cached_labels(self.label_file, self.rules, self.length)
         else:
-            labels = read_labels(self.label_file, self.rules, self.length, self._image_numbers())
+            labels = read_labels(
+                self.label_file, self.rules, self.length, self.image_numbers() if self.rules == CVAT else None
+            )
         if self.chosen_classes:
             classes = self._class_indices(self.chosen_classes)
             if classes != list(range(len(self._all_class_names()))):  # choosing all would copy mapped labels
@@ -121,8 +130,9 @@ class Sequence:
     def _class_indices(self, names: tuple[str, ...]) -> list[int]:
         return class_indices(names, self._all_class_names(), f"the labels of {self.name}")
 
-    def _image_numbers(self) -> list[int] | None:
-        if self.rules != CVAT or not isinstance(self.footage, ImageFolder):
+    def image_numbers(self) -> list[int] | None:
+        """The images' names if they are all numbers, since CVAT then calls the frames by them."""
+        if not isinstance(self.footage, ImageFolder):
             return None
         stems = [name.rpartition(".")[0] for name in self.footage.names]
         return [int(stem) for stem in stems] if all(stem.isdecimal() for stem in stems) else None

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Container, Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
 from types import TracebackType
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".m4v", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".wmv", ".flv")
+WORTH_SEEKING = 120  # frames; key frames are up to twice as far apart
 _H264_SUFFIXES = VIDEO_SUFFIXES[:4]
 
 
@@ -35,34 +37,43 @@ class VideoFile:
         length: frames counted in the file, since headers are often wrong.
         fps: the mean rate, or None if the file gives no times.
         size: (width, height) in pixels.
+        stamps: each frame's time in the stream's own units, where they are sure enough to seek by.
     """
 
     path: Path
     length: int
     fps: float | None
     size: tuple[int, int]
+    stamps: np.ndarray | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def open(cls, path: Path) -> VideoFile:
         with _reading(path) as (container, stream):
             check_size(path, stream.width, stream.height)
-            length, fps = _count_frames(path, container, stream)
+            length, fps, stamps = _count_frames(path, container, stream)
         with _reading(path) as (container, stream):
             frame = next(container.decode(stream), None)
         if frame is None or not length:
             raise UtopiaError(f"{path} holds no frames that can be decoded.")
-        return cls(path, length, fps, (frame.height, frame.width) if _turns(frame) % 2 else (frame.width, frame.height))
+        size = (frame.height, frame.width) if _turns(frame) % 2 else (frame.width, frame.height)
+        return cls(path, length, fps, size, stamps)
 
     def read(self, number: int) -> np.ndarray:
-        """Slow: decodes from the start, which is the only exact way in a video of variable rate."""
+        """Decodes from the key frame before it in MP4 and Matroska files, and from the start in others."""
         for _, image in self.frames(number, number):
             return image
         raise UtopiaError(f"{self.path} has no frame {number}.")
 
-    def frames(self, first: int, last: int) -> Iterator[tuple[int, np.ndarray]]:
+    def some_frames(self, numbers: list[int]) -> Iterator[tuple[int, np.ndarray]]:
+        """The frames of these rising numbers. A long gap is jumped where the file allows it."""
+        jumps = np.flatnonzero(np.diff(numbers) > WORTH_SEEKING) + 1 if self.stamps is not None else []
+        for run in np.split(numbers, jumps) if numbers else ():
+            yield from self.frames(int(run[0]), int(run[-1]), set(run.tolist()))
+
+    def frames(self, first: int, last: int, only: Container[int] | None = None) -> Iterator[tuple[int, np.ndarray]]:
         number, told_of_damage = 0, False
-        with _reading(self.path) as (container, stream):
-            for number, frame in enumerate(container.decode(stream), 1):
+        with closing(self._decoded(first)) as decoded:
+            for number, frame in decoded:
                 if frame.is_corrupt and not told_of_damage:
                     logger.warning(f"{self.path} is damaged at frame {number}. The decoder patched the picture.")
                     told_of_damage = True
@@ -71,7 +82,7 @@ class VideoFile:
                         f"{self.path} decodes to more frames than the {last:,} it lists. The rest are unused."
                     )
                     return
-                if number >= first:
+                if number >= first and (only is None or number in only):
                     turns = _turns(frame)
                     width, height = self.size[::-1] if turns % 2 else self.size
                     image = frame.to_ndarray(width=width, height=height, format="bgr24")
@@ -80,6 +91,20 @@ class VideoFile:
                     return
         if number < last:
             logger.warning(f"Only {number:,} of the {self.length:,} frames in {self.path} could be decoded.")
+
+    def _decoded(self, first: int) -> Generator[tuple[int, av.VideoFrame], None, None]:
+        """Numbered frames, from one at or before `first`."""
+        if self.stamps is not None and 1 < first <= self.length:
+            with _reading(self.path) as (container, stream):
+                container.seek(int(self.stamps[first - 1]), stream=stream)
+                frames = container.decode(stream)
+                landed = next(frames, None)
+                if landed is not None and landed.key_frame and landed.pts in self.stamps[:first]:
+                    number = int(self.stamps.searchsorted(landed.pts or 0)) + 1
+                    yield from enumerate(itertools.chain([landed], frames), number)
+                    return
+        with _reading(self.path) as (container, stream):
+            yield from enumerate(container.decode(stream), 1)
 
 
 class VideoWriter:
@@ -148,10 +173,12 @@ def _reading(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
         raise UtopiaError(f"{path} is cut short, damaged or not a video: {error.strerror}.") from None
 
 
-def _count_frames(path: Path, container: InputContainer, stream: av.VideoStream) -> tuple[int, float | None]:
-    """The number of frames and their mean rate, from one pass over the packets. Refuses a file that is cut short."""
+def _count_frames(
+    path: Path, container: InputContainer, stream: av.VideoStream
+) -> tuple[int, float | None, np.ndarray | None]:
+    """The frames' number, mean rate and stamps, from one pass over the packets. Refuses a file that is cut short."""
     count, end, is_cut = 0, 0.0, False
-    seconds: list[float] = []
+    times: list[float] = []
     for packet in container.demux():
         if not packet.size:
             continue
@@ -159,12 +186,14 @@ def _count_frames(path: Path, container: InputContainer, stream: av.VideoStream)
         if packet.pts is not None:
             end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
         # Decoders drop what an edit list hides and what comes before the first key frame.
-        if packet.stream is stream and (count or packet.is_keyframe or seconds):
+        if packet.stream is stream and (count or packet.is_keyframe or times):
             count += not packet.is_discard
             if packet.pts is not None:
-                seconds.append(np.nan if packet.is_discard else float(packet.pts * packet.time_base))
-    times = np.sort(seconds)
-    gaps = np.diff(times[np.isfinite(times)])
+                times.append(np.nan if packet.is_discard else packet.pts)
+    stamps = np.sort(times)
+    stamps = stamps[np.isfinite(stamps)]
+    gaps = np.diff(stamps) * float(stream.time_base or 0)
+    seekable = container.format.name.startswith(("mov", "matroska")) and len(stamps) == count and gaps.all()
 
     if container.format.name.startswith("mov") and len(stream.index_entries) and container.size:
         final = stream.index_entries[-1]
@@ -178,9 +207,10 @@ def _count_frames(path: Path, container: InputContainer, stream: av.VideoStream)
         )
     nominal = float(stream.guessed_rate) if stream.guessed_rate else None
     if len(gaps) + 1 < count or not gaps.sum():
-        return count, nominal
+        return count, nominal, None
     measured = float(1 / gaps.mean())
-    return count, nominal if nominal and abs(measured / nominal - 1) < 0.01 else measured
+    rate = nominal if nominal and abs(measured / nominal - 1) < 0.01 else measured
+    return count, rate, stamps if seekable else None
 
 
 def _turns(frame: av.VideoFrame) -> int:

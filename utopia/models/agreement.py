@@ -49,7 +49,7 @@ class AgreementLabeller:
     def __call__(self, detections: tuple[Tensor, Tensor], views: tuple[View, View]) -> Objects:
         """Detections are rows ``x1 y1 x2 y2 score class`` in each view's pixels; the labels are in the frame's."""
         first, second = (_in_frame(found, view) for found, view in zip(detections, views, strict=True))
-        labels = self._confirm(first, second)
+        labels = self.confirm(first, second)
         candidates = torch.cat([first, second])
         candidates = candidates[candidates[:, 4] >= self.doubt_threshold, :4]
         explained = (box_iou(candidates, labels[:, :4]) > self.nms_iou).any(dim=1)
@@ -58,7 +58,8 @@ class AgreementLabeller:
         unseen = torch.cat([view.to_frame(view.hidden) for view in views])
         return Objects(labels[:, :4], classes, torch.full_like(classes, -1), candidates[~explained], unseen)
 
-    def _confirm(self, first: Tensor, second: Tensor) -> Tensor:
+    def confirm(self, first: Tensor, second: Tensor) -> Tensor:
+        """The means of the agreeing pairs among two views' detections, all in the frame's pixels."""
         if not len(first) or not len(second):
             return first[:0]
         agreement = generalized_box_iou(first[:, :4], second[:, :4])

@@ -2,26 +2,34 @@
 
 from typing import Any
 
-import torch
 from huggingface_hub import hf_hub_download
 from mmdet.models.backbones import ResNet
 from mmdet.models.backbones.resnet import Bottleneck
 from mmdet.registry import MODELS
 from safetensors.torch import load_file
 from torch import Tensor, nn
-from torch.nn import functional
 
 from utopia.errors import UtopiaError
+from utopia.kernels.convolution import convolve, folded
 from utopia.models.weights import load_exactly
+
+
+def fetch_weights(repository: str) -> dict[str, Tensor]:
+    """The ``model.safetensors`` of a Hugging Face repository, from the cache if it is there."""
+    try:
+        return load_file(hf_hub_download(repository, "model.safetensors"))
+    except (OSError, ValueError) as error:
+        raise UtopiaError(
+            f"The backbone '{repository}' could not be fetched from Hugging Face ({type(error).__name__}). "
+            "Check the name and the connection, or start from a model or checkpoint of this product."
+        ) from error
 
 
 def convolve_and_normalise(features: Tensor, conv: nn.Conv2d, norm: nn.Module) -> Tensor:
     """``norm(conv(features))``. With fixed statistics the norm scales the small kernel, not the large feature map."""
-    if not isinstance(norm, nn.BatchNorm2d) or norm.training or norm.running_mean is None or norm.running_var is None:
+    if not isinstance(norm, nn.BatchNorm2d) or norm.training or norm.running_mean is None:
         return norm(conv(features))
-    gain = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
-    kernel, bias = conv.weight * gain[:, None, None, None], norm.bias - norm.running_mean * gain
-    return functional.conv2d(features, kernel, bias, conv.stride, conv.padding, conv.dilation, conv.groups)
+    return convolve(features, conv, *folded(conv, norm))
 
 
 def _residual_block(features: Tensor, block: Any) -> Tensor:
@@ -52,19 +60,13 @@ class HubResNet(ResNet):
         super().init_weights()
         if self.weights is None:
             return
-        try:
-            published = load_file(hf_hub_download(self.weights, "model.safetensors"))
-        except (OSError, ValueError) as error:
-            raise UtopiaError(
-                f"The backbone '{self.weights}' could not be fetched from Hugging Face ({type(error).__name__}). "
-                "Check the name and the connection, or start from a checkpoint with load_from."
-            ) from error
+        published = fetch_weights(self.weights)
         # The classifier, and any stage that this variant leaves out, are not needed.
         parts = dict(self.named_children())
         load_exactly(self, {key: value for key, value in published.items() if key.split(".")[0] in parts}, self.weights)
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        features = self.maxpool(convolve_and_normalise(images, self.conv1, self.norm1).relu_())
+        features = self.maxpool(convolve_and_normalise(images, self.conv1, self.norm1)).relu_()
         stages = []
         for name in self.res_layers:
             for block in getattr(self, name):

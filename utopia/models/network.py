@@ -1,6 +1,7 @@
 """Faster R-CNN with a QDTrack embedding head, under the parameter names of mmdet's own QDTrack."""
 
 import contextlib
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,9 +14,10 @@ from mmengine.model import BaseModule
 from mmengine.structures import InstanceData
 from torch import Tensor
 from torch.nn import functional
-from torchvision.ops import batched_nms
 
 from utopia.errors import UtopiaError
+from utopia.kernels.convolution import has_fast_bfloat16, use_fast_convolutions
+from utopia.models.heads import best_in_groups
 from utopia.structures import Objects
 
 PRECISIONS = ("auto", "float32", "bfloat16")
@@ -25,9 +27,9 @@ DETECTION_SCORE, DETECTION_NMS_IOU = 0.5, 0.5
 
 @dataclass(frozen=True)
 class Features:
-    """One batch after the dense layers, in float32. Each list has an entry for each pyramid level."""
+    """One batch after the dense layers. Each list has an entry for each pyramid level."""
 
-    pyramid: list[Tensor]  # (B, C, H, W)
+    pyramid: list[Tensor]  # (B, C, H, W), channels-last, in the dense layers' precision
     objectness: list[Tensor]  # (B, anchors, H, W)
     offsets: list[Tensor]  # (B, 4 * anchors, H, W)
     image_info: list[dict[str, Any]]  # one for each image, as mmdet's heads want it
@@ -42,12 +44,6 @@ class DetectorStep:
     sampled: list[SamplingResult]
     logits: list[Tensor]  # (S, classes + 1), for the sampled proposals
     offsets: list[Tensor]  # (S, 4 * classes)
-
-
-def has_fast_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def _instances(objects: Objects) -> tuple[InstanceData, InstanceData]:
@@ -74,6 +70,7 @@ class TrackingNetwork(BaseModule):
         pixel_mean, pixel_std: of the backbone's input, from 0 to 255, in its channel order.
         rgb: whether that order is RGB.
         precision: of the dense layers. "auto" is bfloat16 where the hardware has it. Boxes are always float32.
+        refinements: how often detections go through the second stage again. It helps a briefly trained network.
     """
 
     def __init__(
@@ -84,6 +81,7 @@ class TrackingNetwork(BaseModule):
         pixel_std: Sequence[float] = (58.395, 57.12, 57.375),
         rgb: bool = True,
         precision: str = "auto",
+        refinements: int = 0,
     ) -> None:
         super().__init__()
         if precision not in PRECISIONS:
@@ -92,8 +90,9 @@ class TrackingNetwork(BaseModule):
         self.track_head = MODELS.build(track_head)
         self.register_buffer("pixel_mean", torch.tensor(pixel_mean), persistent=False)
         self.register_buffer("pixel_std", torch.tensor(pixel_std), persistent=False)
-        self.rgb, self.precision = rgb, precision
+        self.rgb, self.precision, self.refinements = rgb, precision, refinements
         self.to(memory_format=torch.channels_last)
+        use_fast_convolutions(self)
 
     def _dense_precision(self, device: torch.device) -> contextlib.AbstractContextManager[Any]:
         if self.precision == "bfloat16" or (self.precision == "auto" and has_fast_bfloat16(device)):
@@ -111,27 +110,56 @@ class TrackingNetwork(BaseModule):
             pyramid = self.detector.extract_feat(pixels.permute(0, 3, 1, 2))
             objectness, offsets = self.detector.rpn_head(pyramid)
         return Features(
-            [level.float().contiguous() for level in pyramid],
+            [level.contiguous(memory_format=torch.channels_last) for level in pyramid],
             [level.float() for level in objectness],
             [level.float() for level in offsets],
             [{"img_shape": (height, width), "pad_shape": tuple(pixels.shape[1:3])}] * count,
         )
 
-    def _propose(self, features: Features, settings: Any) -> list[InstanceData]:
-        return self.detector.rpn_head.predict_by_feat(
-            features.objectness, features.offsets, batch_img_metas=features.image_info, cfg=settings
-        )
+    def _propose(self, features: Features, settings: Any) -> list[Tensor]:
+        size = features.image_info[0]["img_shape"]
+        return self.detector.rpn_head.propose(features.objectness, features.offsets, size, settings)
+
+    def _second_stage(self, features: Features, rois: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits (R, classes + 1) and offsets (R, 4 * classes) of RoIs (R, 5)."""
+        head = self.detector.roi_head.bbox_head
+        hidden = self.detector.roi_head.bbox_roi_extractor(features.pyramid, rois).flatten(1)
+        with self._dense_precision(rois.device):
+            for layer in head.shared_fcs:
+                hidden = layer(hidden).relu_()
+        with torch.autocast(rois.device.type, enabled=False):
+            return head.fc_cls(hidden.float()), head.fc_reg(hidden.float())
+
+    def _score(self, features: Features, rois: Tensor) -> tuple[Tensor, Tensor]:
+        """Boxes (R, classes, 4) and scores (R, classes) of RoIs (R, 5)."""
+        logits, offsets = self._second_stage(features, rois)
+        coder, size = self.detector.roi_head.bbox_head.bbox_coder, features.image_info[0]["img_shape"]
+        return coder.decode(rois[:, 1:], offsets, size).unflatten(1, (-1, 4)), logits.softmax(dim=1)[:, :-1]
 
     def detect(self, features: Features) -> list[Tensor]:
-        """Each image's detections: rows ``x1 y1 x2 y2 score class``."""
-        settings = self.detector.test_cfg
-        proposals = self._propose(features, settings.rpn)
-        found = self.detector.roi_head.predict_bbox(features.pyramid, features.image_info, proposals, settings.rcnn)
-        return [torch.cat([each.bboxes, each.scores[:, None], each.labels[:, None]], dim=1) for each in found]
+        """Each image's detections, best first: rows ``x1 y1 x2 y2 score class``."""
+        settings, proposals = self.detector.test_cfg.rcnn, self._propose(features, self.detector.test_cfg.rpn)
+        rois = bbox2roi(proposals)
+        boxes, class_scores = self._score(features, rois)
+        for _ in range(self.refinements):
+            best, classes = class_scores.max(dim=1, keepdim=True)
+            moved = boxes.take_along_dim(classes[..., None], dim=1)[:, 0]
+            rois[:, 1:] = torch.where(best > settings.score_thr, moved, rois[:, 1:])
+            boxes, class_scores = self._score(features, rois)
+        counts, detections = [len(each) for each in proposals], []
+        for candidates, scores in zip(boxes.split(counts), class_scores.split(counts), strict=True):
+            proposal, classes = (scores > settings.score_thr).nonzero(as_tuple=True)
+            found = candidates[proposal, classes]
+            rows = torch.cat([found, scores[proposal, classes, None], classes[:, None]], dim=1)
+            kept = best_in_groups(found, rows[:, 4], classes, settings.nms.iou_threshold)
+            detections.append(rows[kept[: settings.max_per_img]])
+        return detections
 
     def embed(self, features: Features, boxes: Sequence[Tensor]) -> list[Tensor]:
         """Each image's embeddings (N, D) for its boxes (N, 4)."""
-        embeddings = self.track_head.embed_head(self.track_head.extract_roi_feats(features.pyramid, boxes))
+        pooled = self.track_head.extract_roi_feats(features.pyramid, boxes)
+        with self._dense_precision(pooled.device):
+            embeddings = self.track_head.embed_head(pooled)
         return list(embeddings.float().split([len(each) for each in boxes]))
 
     def detector_step(self, features: Features, objects: Sequence[Objects]) -> DetectorStep:
@@ -143,10 +171,11 @@ class TrackingNetwork(BaseModule):
         first_stage = self.detector.rpn_head.loss_by_feat(
             features.objectness, features.offsets, unnamed, features.image_info, list(ignored)
         )
-        proposals = [each.bboxes for each in self._propose(features, self.detector.train_cfg.rpn_proposal)]
+        proposals = self._propose(features, self.detector.train_cfg.rpn_proposal)
         sampled = [sample_proposals(roi_head, *image) for image in zip(proposals, objects, strict=True)]
-        second_stage = roi_head.bbox_loss(features.pyramid, sampled)
-        logits, offsets = second_stage["cls_score"].float(), second_stage["bbox_pred"].float()
+        rois = bbox2roi([each.priors for each in sampled])
+        logits, offsets = self._second_stage(features, rois)
+        second_stage = roi_head.bbox_head.loss_and_target(logits, offsets, rois, sampled, roi_head.train_cfg)
         losses = {
             "rpn_class": sum(first_stage["loss_rpn_cls"]),
             "rpn_box": sum(first_stage["loss_rpn_bbox"]),
@@ -166,10 +195,17 @@ class TrackingNetwork(BaseModule):
         found = (scores > DETECTION_SCORE).nonzero()[:, 0]
         offsets = step.offsets[image].unflatten(1, (-1, 4))[found, classes[found]]
         boxes = self.detector.roi_head.bbox_head.bbox_coder.decode(sampled.priors[found], offsets)
-        return boxes[batched_nms(boxes.detach(), scores[found], classes[found], DETECTION_NMS_IOU)]
+        return boxes[best_in_groups(boxes.detach(), scores[found], classes[found], DETECTION_NMS_IOU)]
 
     def score_entropy(self, features: Features) -> Tensor:
         """The mean entropy of the second stage's class scores over all proposals, in nats."""
-        rois = bbox2roi([each.bboxes for each in self._propose(features, self.detector.test_cfg.rpn)])
-        logits = self.detector.roi_head._bbox_forward(features.pyramid, rois)["cls_score"].float()
+        rois = bbox2roi(self._propose(features, self.detector.test_cfg.rpn))
+        logits, _ = self._second_stage(features, rois)
         return -(logits.softmax(dim=1) * logits.log_softmax(dim=1)).sum() / max(len(rois), 1)
+
+
+def build_network(config: dict[str, Any], classes: int) -> TrackingNetwork:
+    """The network of a config, with a head for so many classes."""
+    config = copy.deepcopy(config)
+    config["detector"]["roi_head"]["bbox_head"]["num_classes"] = classes
+    return MODELS.build(config)

@@ -15,7 +15,8 @@ from torchvision.ops import box_iou
 from utopia.errors import UtopiaError
 from utopia.models.agreement import agreement_loss
 from utopia.models.association import multi_positive_loss, one_to_one_loss, plan_loss
-from utopia.models.network import DetectorStep, Features, sample_proposals
+from utopia.models.network import DetectorStep, Features, build_network, sample_proposals
+from utopia.models.pasting import paste_copies
 from utopia.structures import Frame, Objects, Sample, View
 
 NEGATIVES = ("others", "least")
@@ -49,6 +50,14 @@ def _images(views: Sequence[View]) -> Tensor:
     return torch.stack([view.image for view in views])
 
 
+def _with_copies(views: list[View], objects: list[Objects], attempts: int) -> tuple[Any, Any, Any]:
+    """``paste_copies`` on each view: the views, their objects and their copies' donors."""
+    if not attempts:
+        return views, objects, [each.ids[:0] for each in objects]
+    pasted = [paste_copies(view, each, attempts) for view, each in zip(views, objects, strict=True)]
+    return [each[0] for each in pasted], [each[1] for each in pasted], [each[2] for each in pasted]
+
+
 @MODELS.register_module()
 class UTOPIA(BaseModel):
     """A student that learns, and a teacher that averages it. The teacher labels the target and does the tracking.
@@ -61,6 +70,7 @@ class UTOPIA(BaseModel):
         transport: the config of the Sinkhorn solver.
         loss_weights: see ``LossWeights``.
         negatives: of the 1:1 loss; see ``one_to_one_loss``.
+        source_pastes, target_pastes: attempts to paste a copy of an object into each of the student's pictures.
     """
 
     def __init__(
@@ -72,18 +82,19 @@ class UTOPIA(BaseModel):
         transport: dict[str, Any],
         loss_weights: dict[str, float],
         negatives: str = "others",
+        source_pastes: int = 0,
+        target_pastes: int = 0,
     ) -> None:
         super().__init__(data_preprocessor=_SamplesToDevice())
         if negatives not in NEGATIVES:
             raise UtopiaError(f"model.negatives is '{negatives}'; choose one of {', '.join(NEGATIVES)}.")
-        network = copy.deepcopy(network)
-        network["detector"]["roi_head"]["bbox_head"]["num_classes"] = len(classes)
-        self.student = MODELS.build(network)
+        self.student = build_network(network, len(classes))
         self.teacher = copy.deepcopy(self.student).requires_grad_(False).eval()
         self.transport = MODELS.build(transport)
         self.labeller = TASK_UTILS.build(labeller)
         self.weights = LossWeights(**loss_weights)
         self.classes, self.short_side, self.negatives = tuple(classes), short_side, negatives
+        self.source_pastes, self.target_pastes = source_pastes, target_pastes
 
     def init_weights(self) -> None:
         self.student.init_weights()
@@ -102,10 +113,12 @@ class UTOPIA(BaseModel):
         return losses
 
     def _source_losses(self, pairs: Sequence[tuple[Frame, Frame]], adapting: bool) -> dict[str, Tensor]:
-        """Each pair fills three places in the batch: two views of the key frame, then one of the nearby frame."""
+        """Each pair fills ``places`` in the batch: the views of the key frame, then one of the nearby frame."""
         frames = [frame for pair in pairs for frame in pair]
         views = [view for frame in frames for view in frame.views]
         objects = [view.place(frame.objects) for frame in frames for view in frame.views if frame.objects]
+        places = len(views) // len(pairs)
+        views, objects, _ = _with_copies(views, objects, self.source_pastes)
         features = self.student(_images(views))
         step = self.student.detector_step(features, objects)
         losses = {f"loss_{name}": value for name, value in step.losses.items()}
@@ -113,33 +126,36 @@ class UTOPIA(BaseModel):
             found = self.student.detections_with_gradient
             terms = [
                 agreement_loss((found(step, key), found(step, key + 1)), (views[key], views[key + 1]))
-                for key in range(0, len(views), 3)
+                for key in range(0, len(views), places)
             ]
             losses["loss_agreement"] = self.weights.agreement * torch.stack(terms).mean()
-        return losses | self._one_to_many_losses(features, step, objects, adapting)
+        return losses | self._one_to_many_losses(features, step, objects, places, adapting)
 
     def _one_to_many_losses(
-        self, features: Features, step: DetectorStep, objects: Sequence[Objects], adapting: bool
+        self, features: Features, step: DetectorStep, objects: Sequence[Objects], places: int, adapting: bool
     ) -> dict[str, Tensor]:
         boxes, ids = [], []
         for image, (proposals, labels) in enumerate(zip(step.proposals, objects, strict=True)):
             sampled = sample_proposals(self.student.track_head, proposals, labels)
             # Key views give positives; the nearby frame gives background too.
-            boxes.append(sampled.priors if image % 3 == 2 else sampled.pos_priors)
+            boxes.append(sampled.priors if (image + 1) % places == 0 else sampled.pos_priors)
             known = labels.ids[sampled.pos_assigned_gt_inds]
             ids.append(functional.pad(known, (0, len(boxes[-1]) - len(known)), value=-1))
         embeddings = self.student.embed(features, boxes)
         terms, identities, belongs = [], [], []
-        for key in range(0, len(boxes), 3):
-            key_embeddings, key_ids = torch.cat(embeddings[key : key + 2]), torch.cat(ids[key : key + 2])
-            same = (key_ids[:, None] == ids[key + 2]) & (key_ids[:, None] >= 0)
-            terms.append(multi_positive_loss(key_embeddings @ embeddings[key + 2].T, same, ~same))
+        for nearby in range(places - 1, len(boxes), places):
+            keys = slice(nearby + 1 - places, nearby)
+            key_embeddings, key_ids = torch.cat(embeddings[keys]), torch.cat(ids[keys])
+            same = (key_ids[:, None] == ids[nearby]) & (key_ids[:, None] >= 0)
+            terms.append(multi_positive_loss(key_embeddings @ embeddings[nearby].T, same, ~same))
             present = key_ids[key_ids >= 0].unique()[:, None]
             identities.append((present == key_ids).float() @ key_embeddings)
-            belongs.append(present == ids[key + 2])
+            belongs.append(present == ids[nearby])
         losses = {"loss_multi_positive": self.weights.multi_positive * torch.stack(terms).mean()}
         if adapting and self.weights.plan:
-            losses["loss_plan"] = self.weights.plan * plan_loss(self.transport, identities, embeddings[2::3], belongs)
+            losses["loss_plan"] = self.weights.plan * plan_loss(
+                self.transport, identities, embeddings[places - 1 :: places], belongs
+            )
         return losses
 
     @torch.no_grad()
@@ -154,31 +170,40 @@ class UTOPIA(BaseModel):
     def _target_losses(self, frames: Sequence[Frame]) -> dict[str, Tensor]:
         """``frames`` alternates a frame and its successor."""
         views = [frame.views[0] for frame in frames]
-        features = self.student(_images(views))
         losses = {}
+        if self.weights.target_detection or self.weights.target_association:
+            objects = [view.place(labels) for view, labels in zip(views, self.label(frames), strict=True)]
+            losses["target_objects"] = torch.tensor(sum(len(each.boxes) for each in objects) / len(objects))
+            views, objects, donors = _with_copies(views, objects, self.target_pastes)
+        features = self.student(_images(views))
         if self.weights.target_entropy:
             losses["loss_target_entropy"] = self.weights.target_entropy * self.student.score_entropy(features)
-        if not (self.weights.target_detection or self.weights.target_association):
-            return losses
-        objects = [view.place(labels) for view, labels in zip(views, self.label(frames), strict=True)]
-        losses["target_objects"] = torch.tensor(sum(len(each.boxes) for each in objects) / len(objects))
         if self.weights.target_detection:
             for name, value in self.student.detector_step(features, objects).losses.items():
                 losses[f"loss_target_{name}"] = self.weights.target_detection * value
         if self.weights.target_association:
-            association = self._one_to_one_loss(features, views, objects)
+            association = self._one_to_one_loss(features, views, objects, donors)
             losses["loss_target_association"] = self.weights.target_association * association
         return losses
 
-    def _one_to_one_loss(self, features: Features, views: Sequence[View], objects: Sequence[Objects]) -> Tensor:
-        embeddings = self.student.embed(features, [each.boxes for each in objects])
-        boxes = [view.to_frame(each.boxes) for view, each in zip(views, objects, strict=True)]
-        terms = []
+    def _one_to_one_loss(
+        self, features: Features, views: Sequence[View], objects: Sequence[Objects], donors: Sequence[Tensor]
+    ) -> Tensor:
+        embeddings, boxes, classes, terms, copy_terms = [], [], [], [], []
+        embedded = self.student.embed(features, [each.boxes for each in objects])
+        for view, each, copied, vectors in zip(views, objects, donors, embedded, strict=True):
+            count = len(vectors) - len(copied)
+            embeddings.append(vectors[:count])
+            boxes.append(view.to_frame(each.boxes[:count]))
+            classes.append(each.classes[:count])
+            # A copy is its donor on another background.
+            same = copied[:, None] == torch.arange(count, device=copied.device)
+            copy_terms.append(multi_positive_loss(vectors[count:] @ vectors[:count].T, same, ~same))
         for first in range(0, len(views), 2):
             before, after = embeddings[first : first + 2]
             plan, paired = self.transport.one_to_one(before, after)
             # Between neighbouring frames, one object overlaps itself and keeps its class.
             paired &= box_iou(*boxes[first : first + 2]) > 0
-            paired &= objects[first].classes[:, None] == objects[first + 1].classes
+            paired &= classes[first][:, None] == classes[first + 1]
             terms.append(one_to_one_loss(before @ after.T, plan, paired, self.negatives))
-        return torch.stack(terms).mean()
+        return torch.stack(terms).mean() + torch.stack(copy_terms).mean()

@@ -15,7 +15,7 @@ from utopia.engine.runner import build_runner
 from utopia.errors import UtopiaError
 from utopia.formats.atomic import atomic_path
 
-ARMS = ("source", "aug", "oca", "oca_opa", "sup", "sup_opa")
+ARMS = ("source", "aug", "oca", "oca_opa", "recommended", "sup", "sup_opa")
 ALL_VIEWS = [[{"type": name} for name in ("ColourView", "CutMixView", "NoiseView", "AffineView")]]
 # Runs that are an arm with some keys changed: Table 1's full set of views, and Figure 7's baseline.
 VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -41,7 +41,7 @@ def _burn_in_settings(config: Config) -> dict[str, Any]:
     settings = _training_settings(config)
     model, dataset = settings["model"], settings["train_dataloader"]["dataset"]
     model.update(loss_weights=model["loss_weights"].get("multi_positive"))
-    model.update(labeller=None, negatives=None, short_side=None)
+    model.update(labeller=None, negatives=None, target_pastes=None, short_side=None)
     dataset.update(target_mode=None, teacher_views=None)
     if settings["train_cfg"].get("max_iters"):
         # Otherwise the target's length sets the schedule.

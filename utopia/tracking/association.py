@@ -37,7 +37,8 @@ class TrackTable:
 class Association(Protocol):
     """Motion state for the tracks of one video, in the order of the loop's `TrackTable`.
 
-    Each frame, the loop calls `advance`, `match`, then `start` and `keep` where tracks begin or end.
+    Each frame, the loop calls `advance`, `see` if it has embeddings, `match`, then `start` and `keep` where tracks
+    begin or end.
     Detections are (N, 6) rows `x1 y1 x2 y2 score class`.
     """
 
@@ -46,6 +47,9 @@ class Association(Protocol):
 
     def advance(self, camera: np.ndarray | None) -> None:
         """Predict one frame ahead. `camera` is the (2, 3) affine map from the last frame to this one."""
+
+    def see(self, embeddings: np.ndarray) -> None:
+        """Take the (N, D) embeddings of the detections that `match` is about to get."""
 
     def match(self, tracks: TrackTable, detections: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Pair tracks with detections and update them: (M,) track indices, (M,) detection indices, (M, 4) boxes."""

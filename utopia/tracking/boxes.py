@@ -13,7 +13,7 @@ def to_corners(boxes: np.ndarray) -> np.ndarray:
     return np.concatenate([boxes[..., :2] - boxes[..., 2:] / 2, boxes[..., :2] + boxes[..., 2:] / 2], axis=-1)
 
 
-def move_boxes(boxes: np.ndarray, camera: np.ndarray) -> np.ndarray:
+def under_camera(boxes: np.ndarray, camera: np.ndarray) -> np.ndarray:
     """(..., 4) boxes under (..., 2, 3) affine maps. A box's centre follows the map, and it stays upright."""
     centred = to_centres(boxes)
     centres = (camera[..., :2] @ centred[..., :2, None])[..., 0] + camera[..., 2]

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from utopia.tracking.boxes import move_boxes, to_centres, to_corners
+from utopia.tracking.boxes import to_centres, to_corners, under_camera
 
 SMOOTHING_SECONDS = 0.17
 # Wobble up to this share of the object's size, on top of its frame-to-frame jitter, is taken for noise.
@@ -26,7 +26,7 @@ def fill(frames: np.ndarray, boxes: np.ndarray, guide: np.ndarray | None = None)
 
 def camera_path(boxes: np.ndarray, cameras: np.ndarray) -> np.ndarray:
     """(F, 4), how far the camera alone has moved a track's (F, 4) boxes, given the (F, 2, 3) motion into each frame."""
-    shifts = move_boxes(boxes[:-1], cameras[1:]) - boxes[:-1]
+    shifts = under_camera(boxes[:-1], cameras[1:]) - boxes[:-1]
     return np.concatenate([np.zeros((1, 4)), shifts.cumsum(axis=0)])
 
 

@@ -53,6 +53,19 @@ class Screen:
     def __init__(self, min_score: float) -> None:
         self.min_score = max(min_score, 0)
         self._warned = False
+        self._width: int | None = None
+
+    def embeddings(self, embeddings: ArrayLike | None, count: int) -> np.ndarray | None:
+        """(count, D) float32, or None for a video without. The first frame that has detections settles D."""
+        if not count:
+            return np.zeros((0, self._width), np.float32) if self._width else None
+        vectors = np.zeros((count, 0), np.float32) if embeddings is None else np.asarray(embeddings, np.float32)
+        if vectors.ndim != 2 or len(vectors) != count or not np.isfinite(vectors).all():
+            raise ValueError(f"embeddings must be a finite ({count}, D) array, but the shape is {vectors.shape}")
+        if self._width not in (None, vectors.shape[1]):
+            raise ValueError(f"embeddings must have one length on all frames: {self._width}, not {vectors.shape[1]}")
+        self._width = vectors.shape[1]
+        return vectors if self._width else None
 
     def usable(self, detections: np.ndarray) -> np.ndarray:
         """Indices into (N, 6) detections, in an order that their values alone decide."""

@@ -1,10 +1,11 @@
-"""The default association: a small network scores each pair of track and detection."""
+"""The default association: a small network scores each pair of track and detection, and appearance adds to that."""
 
 import numpy as np
 
 from utopia.tracking.association import TrackTable, assign
 from utopia.tracking.cues import OVERLAP_CUE, SCORE_CUES, Pairs, candidate_pairs
 from utopia.tracking.filters import HEIGHT, SCORE, WIDTH, FilterBank, to_channels
+from utopia.tracking.looks import Looks
 from utopia.tracking.motion_model import LARGEST_CORRECTION, MotionModel, box_corrections, perceptron
 
 SURE_OVERLAP = 0.7
@@ -29,17 +30,26 @@ class LearnedAssociation:
     def reset(self, fps: float) -> None:
         self.fps = fps
         self.filters = FilterBank(fps)
+        self.looks: Looks | None = None
 
     def advance(self, camera: np.ndarray | None) -> None:
         self.filters.advance(camera)
+
+    def see(self, embeddings: np.ndarray) -> None:
+        self.looks = self.looks or Looks(self.fps, embeddings.shape[1])
+        self.looks.see(embeddings)
 
     def match(self, tracks: TrackTable, detections: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         channels = to_channels(detections)
         self.pairs = pairs = self.candidates(tracks, channels, detections[:, 5].astype(np.int64))
         outputs = perceptron(self.model.networks[self.network], pairs.cues)
         self.log_odds = _tempered(outputs[0], pairs)
+        if self.looks:
+            self.log_odds = self.looks.weigh_in(self.log_odds, pairs, detections)
         self.chosen = chosen = assign(pairs.tracks, pairs.detections, self.log_odds, (len(tracks), len(detections)))
         seen, found = pairs.tracks[chosen], pairs.detections[chosen]
+        if self.looks:
+            self.looks.learn(pairs, chosen, tracks.hits)
         if not len(chosen):
             return seen, found, np.zeros((0, 4))
 
@@ -56,9 +66,13 @@ class LearnedAssociation:
 
     def start(self, detections: np.ndarray, indices: np.ndarray) -> None:
         self.filters.start(to_channels(detections[indices]))
+        if self.looks:
+            self.looks.start(indices)
 
     def keep(self, indices: np.ndarray) -> None:
         self.filters.keep(indices)
+        if self.looks:
+            self.looks.keep(indices)
 
 
 def _tempered(log_odds: np.ndarray, pairs: Pairs) -> np.ndarray:

@@ -2,39 +2,39 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from utopia.detection.detector import Detector
 from utopia.formats.camera import read_camera
 from utopia.formats.rows import Rows
 from utopia.formats.sequence import Sequence
 from utopia.tracking.inputs import moving_objects
-
-# From BGR frames to the (N, 6) detections of each.
-Detect = Callable[[Iterable[np.ndarray]], Iterable[np.ndarray]]
+from utopia.tracking.passes import Clip
 
 
 class Observation(NamedTuple):
-    """One frame: its number, (N, 6) detections, (2, 3) camera motion if known, and image if it was read."""
+    """One frame: its number, (N, 6) detections, and where known its (2, 3) camera motion, image and embeddings."""
 
     number: int
     detections: np.ndarray
     camera: np.ndarray | None
     image: np.ndarray | None
+    embeddings: np.ndarray | None = None
 
 
 def observe(
-    sequence: Sequence, detections: Rows | Detect, camera_file: Path | None = None, need_images: bool = False
+    sequence: Sequence, detections: Rows | Detector, camera_file: Path | None = None, need_images: bool = False
 ) -> Iterator[Observation]:
     """Stream a sequence. Without `camera_file`, the camera's motion is estimated if there are frames.
 
     The camera file is read at once, so that its faults show before any work.
     """
     cameras = None if camera_file is None else read_camera(camera_file, sequence.numbers)
-    if callable(detections):
+    if not isinstance(detections, Rows):
         observations = _detected(sequence.frames(), detections)
     else:
         read = need_images or (cameras is None and sequence.has_frames)
@@ -47,7 +47,7 @@ def observe(
     return _with_estimated_camera(observations) if sequence.has_frames else observations
 
 
-def _detected(frames: Iterator[tuple[int, np.ndarray]], detect: Detect) -> Iterator[Observation]:
+def _detected(frames: Iterator[tuple[int, np.ndarray]], detector: Detector) -> Iterator[Observation]:
     # A detector may read a batch ahead. `itertools.tee` would hold on to some 50 frames.
     waiting: deque[tuple[int, np.ndarray]] = deque()
 
@@ -56,9 +56,9 @@ def _detected(frames: Iterator[tuple[int, np.ndarray]], detect: Detect) -> Itera
             waiting.append(frame)
             yield frame[1]
 
-    for rows in detect(images()):
+    for rows, embeddings in detector.detect(images()):
         number, image = waiting.popleft()
-        yield Observation(number, rows, None, image)
+        yield Observation(number, rows, None, image, embeddings)
 
 
 def _with_estimated_camera(observations: Iterable[Observation]) -> Iterator[Observation]:
@@ -70,8 +70,9 @@ def _with_estimated_camera(observations: Iterable[Observation]) -> Iterator[Obse
         yield each._replace(camera=estimator.update(each.image, moving_objects(each.detections)))
 
 
-def gathered(observations: Iterable[Observation]) -> tuple[list[np.ndarray], np.ndarray | None]:
-    """Every frame's detections and the (F, 2, 3) camera motion, as `track_offline` takes them. No image is kept."""
-    seen = [(each.detections, each.camera) for each in observations]
-    cameras = [camera for _, camera in seen if camera is not None]
-    return [detections for detections, _ in seen], np.array(cameras) if cameras else None
+def gathered(observations: Iterable[Observation], fps: float) -> Clip:
+    """All frames at once, without their images."""
+    seen = [each._replace(image=None) for each in observations]
+    cameras = [each.camera for each in seen if each.camera is not None]
+    embeddings = [each.embeddings for each in seen if each.embeddings is not None]
+    return Clip([each.detections for each in seen], np.array(cameras) if cameras else None, fps, embeddings or None)

@@ -27,6 +27,7 @@ def track_offline(
     model: MotionModel | str | os.PathLike[str] | None = None,
     *,
     cameras: ArrayLike | None = None,
+    embeddings: Iterable[ArrayLike] | None = None,
     **settings: Any,
 ) -> list[np.ndarray]:
     """Track a video backwards and then forwards, fill short gaps, and smooth the boxes.
@@ -34,6 +35,7 @@ def track_offline(
     Args:
         detections: For each of F frames, (N, 6) rows `x1 y1 x2 y2 score class`.
         cameras: (F, 2, 3), the camera's motion into each frame.
+        embeddings: For each frame, (N, D) appearance vectors.
         fps, model, settings: As for `Tracker`.
 
     Returns:
@@ -48,7 +50,13 @@ def track_offline(
             raise ValueError(
                 f"cameras must have the shape ({len(given)}, 2, 3), one for each frame, not {cameras.shape}"
             )
-    clip = Clip([rows[kept] for rows, kept in zip(given, usable, strict=True)], cameras, fps)
+    vectors = None
+    if embeddings is not None:
+        checked = [screen.embeddings(each, len(rows)) for each, rows in zip(embeddings, given, strict=True)]
+        vectors = [
+            np.zeros((len(kept), 0)) if each is None else each[kept] for each, kept in zip(checked, usable, strict=True)
+        ]
+    clip = Clip([rows[kept] for rows, kept in zip(given, usable, strict=True)], cameras, fps, vectors)
     tracker = looking_ahead(clip, MotionModel.resolve(model), **settings)
     trusted_score = TRUSTED_SHARE_OF_START_SCORE * tracker.start_score
     tracks = [revised(track, clip, trusted_score) for track in whole_tracks(steps(tracker, clip))]

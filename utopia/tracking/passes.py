@@ -32,23 +32,31 @@ class Clip:
         detections: For each frame, (N, 6) rows as `Screen.usable` picks and orders them. Further columns
             travel with them, and the tracker does not see those.
         cameras: (F, 2, 3), the motion from the frame before, or None for a still camera.
+        embeddings: For each frame, (N, D), or None to go by motion alone.
     """
 
     detections: Sequence[np.ndarray]
     cameras: np.ndarray | None
     fps: float
+    embeddings: Sequence[np.ndarray] | None = None
 
     def cut(self, start: int, stop: int) -> Self:
         """Frames `start` up to `stop`, counted from 0."""
         cameras = None if self.cameras is None else self.cameras[start:stop]
-        return replace(self, detections=self.detections[start:stop], cameras=cameras)
+        embeddings = self.embeddings and self.embeddings[start:stop]
+        return replace(self, detections=self.detections[start:stop], cameras=cameras, embeddings=embeddings)
 
     def backwards(self) -> Self:
         """The same video, played from its end."""
         cameras = self.cameras
         if cameras is not None:
             cameras = np.roll(np.linalg.inv(square(cameras))[::-1, :2], 1, axis=0)
-        return replace(self, detections=self.detections[::-1], cameras=cameras)
+        return replace(
+            self,
+            detections=self.detections[::-1],
+            cameras=cameras,
+            embeddings=self.embeddings and self.embeddings[::-1],
+        )
 
 
 class Step(NamedTuple):
@@ -66,7 +74,8 @@ def steps(tracker: Tracker, clip: Clip) -> Iterator[Step]:
     for frame, detections in enumerate(clip.detections):
         before = tracker.tracks.serials
         camera = None if clip.cameras is None else clip.cameras[frame]
-        rows, serials = tracker.step(detections[:, :6], camera=camera)
+        embeddings = clip.embeddings[frame] if clip.embeddings else None
+        rows, serials = tracker.step(detections[:, :6], camera=camera, embeddings=embeddings)
         yield Step(frame, before, tracker.tracks.serials, rows, serials)
 
 

@@ -20,13 +20,13 @@ if TYPE_CHECKING:
 
     from utopia.tracking.camera import CameraEstimator
 
-MIN_SCORE = 0.1
+MIN_SCORE, START_SCORE = 0.1, 0.6
 # A track that was never confirmed is dropped after this long without a detection.
 UNCONFIRMED_SECONDS = 0.1
 
 
 class Tracker:
-    """Gives identities to one video's detections, from their motion alone.
+    """Gives identities to one video's detections, from their motion and, given embeddings, their appearance.
 
     Args:
         fps: Frames a second. All time settings are in seconds and follow it.
@@ -45,7 +45,7 @@ class Tracker:
         model: MotionModel | str | os.PathLike[str] | None = None,
         *,
         min_score: float = MIN_SCORE,
-        start_score: float = 0.6,
+        start_score: float = START_SCORE,
         instant_score: float = 0.85,
         lost_seconds: float = 5.0,
         association: Association | None = None,
@@ -72,36 +72,60 @@ class Tracker:
 
     @overload
     def update(
-        self, detections: supervision.Detections, frame: np.ndarray | None = None, *, camera: ArrayLike | None = None
+        self,
+        detections: supervision.Detections,
+        frame: np.ndarray | None = None,
+        *,
+        camera: ArrayLike | None = None,
+        embeddings: ArrayLike | None = None,
     ) -> supervision.Detections: ...
 
     @overload
     def update(
-        self, detections: ArrayLike, frame: np.ndarray | None = None, *, camera: ArrayLike | None = None
+        self,
+        detections: ArrayLike,
+        frame: np.ndarray | None = None,
+        *,
+        camera: ArrayLike | None = None,
+        embeddings: ArrayLike | None = None,
     ) -> np.ndarray: ...
 
-    def update(self, detections: Any, frame: np.ndarray | None = None, *, camera: ArrayLike | None = None) -> Any:
+    def update(
+        self,
+        detections: Any,
+        frame: np.ndarray | None = None,
+        *,
+        camera: ArrayLike | None = None,
+        embeddings: ArrayLike | None = None,
+    ) -> Any:
         """Track one frame. Call it for every frame, empty ones too: each call is one step in time.
 
         Args:
             detections: (N, 6) rows `x1 y1 x2 y2 score class` in pixels, or `supervision.Detections`. Not modified.
             frame: The (H, W, 3) BGR or (H, W) grey uint8 image, from which the camera's motion is estimated.
             camera: That motion if it is known: the (2, 3) affine map from the last frame to this one.
+            embeddings: (N, D) appearance vectors, one for each detection. Give them on all frames or on none.
 
         Returns:
             (M, 8) rows `x1 y1 x2 y2 id score class index`, by rising id, where `index` is the row of
             `detections`. For `supervision.Detections`, the tracked ones with `tracker_id` set.
         """
         if hasattr(detections, "xyxy"):
-            return self._update_supervision(detections, frame, camera)
-        rows, _ = self.step(detections, frame, camera=camera)
+            return self._update_supervision(detections, frame, camera, embeddings)
+        rows, _ = self.step(detections, frame, camera=camera, embeddings=embeddings)
         return rows.compress(rows[:, 4], axis=0)
 
     def step(
-        self, detections: ArrayLike, frame: np.ndarray | None = None, *, camera: ArrayLike | None = None
+        self,
+        detections: ArrayLike,
+        frame: np.ndarray | None = None,
+        *,
+        camera: ArrayLike | None = None,
+        embeddings: ArrayLike | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """As `update`, but with unconfirmed tracks too, as id 0: the (M, 8) rows and their tracks' (M,) serials."""
         detections = as_detections(detections)
+        vectors = self.screen.embeddings(embeddings, len(detections))
         if camera is not None:
             camera = as_camera(camera)
         elif frame is not None:
@@ -110,6 +134,8 @@ class Tracker:
         detections = detections.take(indices, axis=0)
 
         self.association.advance(camera)
+        if vectors is not None:
+            self.association.see(vectors[indices])
         self.tracks.missed += 1
         seen, found, boxes = self.association.match(self.tracks, detections)
         self.tracks.missed[seen] = 0
@@ -167,13 +193,17 @@ class Tracker:
         return self._estimator.update(frame, moving_objects(detections))
 
     def _update_supervision(
-        self, detections: supervision.Detections, frame: np.ndarray | None, camera: ArrayLike | None
+        self,
+        detections: supervision.Detections,
+        frame: np.ndarray | None,
+        camera: ArrayLike | None,
+        embeddings: ArrayLike | None,
     ) -> supervision.Detections:
         rows = np.empty((len(detections), 6))
         rows[:, :4] = detections.xyxy
         rows[:, 4] = 1 if detections.confidence is None else detections.confidence
         rows[:, 5] = 0 if detections.class_id is None else detections.class_id
-        tracks = self.update(rows, frame, camera=camera)
+        tracks = self.update(rows, frame, camera=camera, embeddings=embeddings)
         # Indexing an empty Detections may hand back the caller's own object.
         tracked: Any = copy.copy(detections[tracks[:, 7].astype(int)])
         tracked.xyxy, tracked.tracker_id = tracks[:, :4], tracks[:, 4].astype(int)

@@ -8,7 +8,7 @@ import numpy as np
 
 from utopia.formats.geometry import paired_iou
 from utopia.tracking.association import TrackTable, assign
-from utopia.tracking.boxes import move_boxes, to_centres, to_corners
+from utopia.tracking.boxes import to_centres, to_corners, under_camera
 from utopia.tracking.filters import MEDIUM, SCORE, FilterBank, to_channels
 
 HISTORY_ROWS = 30
@@ -74,7 +74,7 @@ class InteractionMotion:
         self._fps, self._boxes = fps, np.zeros((2, 0, 4))
 
     def advance(self, camera: np.ndarray | None) -> np.ndarray:
-        last, before = to_centres(self._boxes if camera is None else move_boxes(self._boxes, camera))
+        last, before = to_centres(self._boxes if camera is None else under_camera(self._boxes, camera))
         offsets = last - before
         steps = self._predict(last, offsets, self._fps) if len(last) else offsets
         steps[:, 2:] = np.maximum(steps[:, 2:], -last[:, 2:] / 2)
@@ -129,7 +129,10 @@ class TwoStageAssociation:
         self._now += 1 / self._fps
         self._predicted = self.motion.advance(camera)
         if camera is not None and self.refind:
-            self._history[..., 1:] = move_boxes(self._history[..., 1:], camera)
+            self._history[..., 1:] = under_camera(self._history[..., 1:], camera)
+
+    def see(self, embeddings: np.ndarray) -> None:
+        """MotionTrack uses no appearance."""
 
     def match(self, tracks: TrackTable, detections: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         allowed, high = (

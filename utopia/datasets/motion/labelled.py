@@ -13,7 +13,7 @@ from utopia.datasets.videos import open_videos
 from utopia.errors import UtopiaError
 from utopia.formats.camera import read_camera
 from utopia.formats.sequences import Sequence, file_for
-from utopia.tracking.boxes import move_boxes, square, to_centres
+from utopia.tracking.boxes import square, to_centres, under_camera
 from utopia.tracking.two_stage import GAP_SECONDS, HISTORY_ROWS, SHORTEST_TRACK_SECONDS
 
 # A detector's error in `x y w h`, as shares of the box's width, height, width and height.
@@ -44,7 +44,7 @@ class LabelledVideo:
     def seen_from(self, frame: int, frames: np.ndarray, identities: np.ndarray) -> np.ndarray:
         """(frames, identities, 4) boxes `x y w h`, moved to where the camera is at `frame`."""
         cameras = (self._from_start[frame] @ self._to_start[frames])[:, None, :2]
-        return to_centres(move_boxes(self.boxes[np.ix_(frames, identities)], cameras))
+        return to_centres(under_camera(self.boxes[np.ix_(frames, identities)], cameras))
 
 
 class _LabelledSamples(Dataset[dict[str, Any]]):

@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from utopia.datasets.motion.clips import CLUTTER, IDENTITY, TRUE_BOX
+from utopia.tracking.inputs import Screen
 from utopia.tracking.motion_model import MotionModel
 from utopia.tracking.offline import FILLED, ID, INDEX, track_offline
 from utopia.tracking.passes import Clip
+from utopia.tracking.tracker import MIN_SCORE
 
 CLIP_SECONDS = 20.0
 HIDDEN_SECONDS = (0.1, 3.0)
@@ -21,15 +23,17 @@ SECONDS_BETWEEN_HIDINGS = 6.0
 
 def self_labelled(clip: Clip, model: MotionModel, **settings: Any) -> Clip:
     """The clip with the offline tracker's identities and boxes as its labels."""
-    tracks = track_offline(clip.detections, clip.fps, model, cameras=clip.cameras, **settings)
-    labelled = []
+    tracks = track_offline(
+        clip.detections, clip.fps, model, cameras=clip.cameras, embeddings=clip.embeddings, **settings
+    )
+    screen, labelled = Screen(MIN_SCORE), []
     for detections, rows in zip(clip.detections, tracks, strict=True):
         rows = rows[rows[:, INDEX] != FILLED]
         found = rows[:, INDEX].astype(int)
         frame = np.c_[detections, np.full(len(detections), CLUTTER), detections[:, :4]]
         frame[found, IDENTITY], frame[found, TRUE_BOX] = rows[:, ID], rows[:, :4]
-        labelled.append(frame)
-    return replace(clip, detections=labelled)
+        labelled.append(frame[screen.usable(detections)])
+    return replace(clip, detections=labelled, embeddings=None)
 
 
 def with_hidden_stretches(clip: Clip, rng: np.random.Generator) -> Clip:

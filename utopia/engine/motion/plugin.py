@@ -1,14 +1,13 @@
 """Registers the motion modules with mmdet. Name it in a config's `custom_imports`."""
 
-from mmdet.registry import DATASETS, LOOPS, METRICS, MODELS, TASK_UTILS
+from mmdet.registry import DATASETS, LOOPS, METRICS, MODELS
 
 from utopia.datasets.motion.labelled import LostTracks, TrackWindows
 from utopia.engine import hooks, runner
-from utopia.engine.motion_testing import MotionTestLoop, PairAccuracy
-from utopia.engine.motion_training import RecordingLoop
+from utopia.engine.motion.testing import MotionTestLoop, PairAccuracy
+from utopia.engine.motion.training import RecordingLoop
 from utopia.models.motion.motiontrack import MotionTrack
 from utopia.models.motion.pair_scorer import MotionNetworks
-from utopia.tracking.tracker import Tracker
 
 __all__ = ["hooks", "runner"]
 
@@ -17,7 +16,6 @@ for registry, modules in (
     (DATASETS, (TrackWindows, LostTracks)),
     (LOOPS, (RecordingLoop, MotionTestLoop)),
     (METRICS, (PairAccuracy,)),
-    (TASK_UTILS, (Tracker,)),
 ):
     for module in modules:
         registry.register_module(module=module)

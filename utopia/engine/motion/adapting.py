@@ -12,11 +12,10 @@ import numpy as np
 
 from utopia.datasets.motion.clips import CLUTTER, IDENTITY
 from utopia.datasets.motion.self_labelled import OwnClips, self_labelled
-from utopia.engine.motion_sources import Source
-from utopia.engine.motion_tracking import with_progress
+from utopia.engine.sources import Source, check_model_folder
+from utopia.engine.tracking import with_progress
 from utopia.errors import UtopiaError
-from utopia.tracking.inputs import Screen
-from utopia.tracking.motion_model import CONFIG_FILE, DEFAULT_FOLDER, MotionModel
+from utopia.tracking.motion_model import DEFAULT_FOLDER, MotionModel
 from utopia.tracking.observations import gathered, observe
 from utopia.tracking.passes import Clip
 from utopia.tracking.tracker import MIN_SCORE
@@ -35,6 +34,10 @@ FEWEST_TRACKED = 100
 SPARE_SHARE_OF_TIME = 0.05
 
 
+class TooFewTracks(UtopiaError):
+    """The video holds too little motion to learn from."""
+
+
 def adapt_motion(
     sources: list[Source],
     out: Path,
@@ -49,26 +52,30 @@ def adapt_motion(
         model: The motion model to go on from.
         settings: As for `Tracker`.
     """
-    if not 0 < minutes < math.inf:
-        raise UtopiaError(f"--minutes must be above 0, not {minutes:g}.")
     deadline = time.monotonic() + 60 * minutes * (1 - SPARE_SHARE_OF_TIME)
-    if out.is_file() or (out.is_dir() and any(out.iterdir()) and not (out / CONFIG_FILE).is_file()):
-        raise UtopiaError(f"{out} already holds something that is not a motion model. Choose another --out.")
-    start, data_minutes = MotionModel.resolve(model), min(minutes, MOST_MINUTES_OF_DATA)
-    videos = _read(sources, class_names, LABELLING_UNITS_A_MINUTE * data_minutes, deadline)
-    videos = [self_labelled(video, start, **settings) for video in videos]
+    check_model_folder(out)
+    MotionModel.resolve(model)  # a faulty one should show before the reading
+    videos = _read(sources, class_names, LABELLING_UNITS_A_MINUTE * min(minutes, MOST_MINUTES_OF_DATA), deadline)
+    if unfinished := learn_motion(videos, Path(model or DEFAULT_FOLDER), out, minutes, deadline, **settings):
+        logger.warning(f"Time ran out {unfinished:,} steps before the end. Give more --minutes.")
+
+
+def learn_motion(videos: list[Clip], start: Path, out: Path, minutes: float, deadline: float, **settings: Any) -> int:
+    """Train the model in `start` on unlabelled clips and write it to `out`. Returns the steps that did not fit."""
+    model = MotionModel.load(start)
+    videos = [self_labelled(video, model, **settings) for video in videos]
     tracked = sum(int((rows[:, IDENTITY] != CLUTTER).sum()) for video in videos for rows in video.detections)
     if tracked < FEWEST_TRACKED:
-        raise UtopiaError(
+        raise TooFewTracks(
             f"Only {tracked} detections form tracks, and adapting needs {FEWEST_TRACKED}. "
             "Give more video or more --minutes, or lower --start-score."
         )
 
     clips = OwnClips(videos)
     units = np.tile([_units(stretch) for stretch in clips.stretches], MOST_HIDINGS).cumsum()
-    count = max(1, int(units.searchsorted(RECORDING_UNITS_A_MINUTE * data_minutes)))
+    count = max(1, int(units.searchsorted(RECORDING_UNITS_A_MINUTE * min(minutes, MOST_MINUTES_OF_DATA))))
     steps = math.ceil(min(STEPS_A_MINUTE * minutes, MOST_STEPS_A_UNIT * units[count - 1]))
-    _train(clips, dict(clips=count, steps=steps), Path(model or DEFAULT_FOLDER), out, deadline, settings)
+    return _train(clips, dict(clips=count, steps=steps), start, out, deadline, settings)
 
 
 def _units(clip: Clip) -> float:
@@ -83,20 +90,19 @@ def _read(sources: list[Source], class_names: list[str] | None, units: float, de
         found.append(source.detections(class_names).between(sequence.first, sequence.last))
         per_frame = 1 + UNITS_IN_AN_IMAGE * (source.camera_file is None and sequence.has_frames)
         costs.append(per_frame * len(sequence.numbers) + (found[-1].scores >= MIN_SCORE).sum() / DETECTIONS_IN_A_UNIT)
-    share, screen, videos = min(1, units / sum(costs)), Screen(MIN_SCORE), []
+    share, videos = min(1, units / sum(costs)), []
     stop = time.monotonic() + (deadline - time.monotonic()) / 3
     for source, rows in zip(sources, found, strict=True):
         sequence = source.sequence
         sequence = sequence.cut(None, sequence.first + math.ceil(share * len(sequence.numbers)) - 1)
         observations = with_progress(observe(sequence, rows, source.camera_file), sequence)
-        detections, cameras = gathered(itertools.takewhile(lambda _: time.monotonic() < stop, observations))
-        videos.append(Clip([each[screen.usable(each)] for each in detections], cameras, sequence.fps))
+        videos.append(gathered(itertools.takewhile(lambda _: time.monotonic() < stop, observations), sequence.fps))
     return videos
 
 
 def _train(
     clips: OwnClips, one_round: dict[str, int], start: Path, out: Path, deadline: float, settings: dict[str, Any]
-) -> None:
+) -> int:
     from utopia.engine.config import load_config, shipped_config
     from utopia.engine.runner import build_runner
 
@@ -112,5 +118,4 @@ def _train(
         loop: Any = runner.train_loop
         loop.draw_clip, loop.deadline, loop.out = clips, deadline, out
         runner.train()
-        if loop.iter < loop.max_iters:
-            logger.warning(f"Time ran out after {loop.iter:,} of {loop.max_iters:,} steps. Give more --minutes.")
+        return loop.max_iters - loop.iter

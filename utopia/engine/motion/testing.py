@@ -12,8 +12,8 @@ from mmengine.evaluator import BaseMetric
 from mmengine.runner import Runner
 
 from utopia.datasets.videos import open_videos
-from utopia.engine.motion_sources import open_detector, sources_of
 from utopia.engine.runner import bare_model
+from utopia.engine.sources import open_detector, sources_of
 from utopia.engine.testing import TrackingTestLoop
 from utopia.formats.rows import Rows
 from utopia.formats.sequence import Sequence
@@ -61,9 +61,10 @@ class MotionTestLoop(TrackingTestLoop):
     ) -> list[Sequence]:
         if detections is None and detector is None:
             raise ValueError("give detections or a detector")
-        sequences, self.detect = open_videos(videos, need_frames=detector is not None), None
+        sequences, self.detector = open_videos(videos, need_frames=detector is not None), None
         if detector is not None:
-            self.detect, classes = open_detector(detector, None)
+            self.detector = open_detector(detector, None)
+            classes = self.detector.class_names
             sequences, detections = [replace(sequence, chosen_classes=classes) for sequence in sequences], None
         sources = sources_of(sequences, *(Path(place) if place else None for place in (detections, camera)))
         self.sources = {source.sequence.name: source for source in sources}
@@ -73,7 +74,7 @@ class MotionTestLoop(TrackingTestLoop):
         association = bare_model(self.runner).association(**self.association)
         tracker = TASK_UTILS.build(self.tracker, default_args={"fps": sequence.fps, "association": association})
         source = self.sources[sequence.name]
-        clip = Clip(*gathered(observe(sequence, self.detect or source.detections(), source.camera_file)), sequence.fps)
+        clip = gathered(observe(sequence, self.detector or source.detections(), source.camera_file), sequence.fps)
         if self.fill is None:
             frames = [step.rows[step.rows[:, ID] > 0] for step in steps(tracker, clip)]
         else:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import track
 
-from utopia.engine.motion_sources import Source, is_motion_model, open_detector
+from utopia.detection.detector import Detector
+from utopia.engine.sources import Source, has_motion_model, open_detector
 from utopia.errors import UtopiaError
 from utopia.formats.atomic import refuse_overwriting
 from utopia.formats.rows import Rows
@@ -20,7 +21,7 @@ from utopia.formats.sequence import Sequence
 from utopia.formats.tables import write_results
 from utopia.formats.video import VideoWriter
 from utopia.tracking.motion_model import MotionModel
-from utopia.tracking.observations import Detect, Observation, gathered, observe
+from utopia.tracking.observations import Observation, gathered, observe
 from utopia.tracking.tracker import Tracker
 
 
@@ -62,7 +63,7 @@ def track_sources(
     """Track each source and write its outputs, then yield a line that sums it up.
 
     Args:
-        model: A motion model or, for sources without detections, a detector.
+        model: A folder that `utopia adapt` wrote or, for sources without detections, any detector.
         settings: As for `Tracker`.
     """
     from_files = sources[0].detection_file is not None
@@ -72,25 +73,25 @@ def track_sources(
             raise UtopiaError(f"{bare[0]} has no frames to detect in. Add its images, or give --detections.")
         if outputs.video:
             raise UtopiaError(f"{bare[0]} has no frames to draw on. Add its images, or leave out --render.")
-    motion = MotionModel.resolve(model if from_files or is_motion_model(model) else None)
-    detect = None
+    motion = MotionModel.resolve(model if from_files or has_motion_model(model) else None)
+    detector = None
     if not from_files:
-        detect, detected_names = open_detector(None if is_motion_model(model) else model, class_names)
-        class_names = list(detected_names)
+        detector = open_detector(model, class_names)
+        class_names = list(detector.class_names)
     for source, own_files in zip(sources, files, strict=True):
-        found = detect or source.detections(class_names)
+        found = detector or source.detections(class_names)
         names = class_names or _numbered_classes(found)
         yield _track_source(source, found, names, own_files, offline, {"model": motion, **settings})
 
 
-def _numbered_classes(found: Rows | Detect) -> list[str]:
+def _numbered_classes(found: Rows | Detector) -> list[str]:
     assert isinstance(found, Rows)
     count = found.classes.max(initial=0) + 1
     return ["object"] if count == 1 else [f"class{number + 1}" for number in range(count)]
 
 
 def _track_source(
-    source: Source, found: Rows | Detect, names: list[str], files: Outputs, offline: bool, settings: dict[str, Any]
+    source: Source, found: Rows | Detector, names: list[str], files: Outputs, offline: bool, settings: dict[str, Any]
 ) -> str:
     sequence, draw = source.sequence, files.video is not None
     observations = observe(sequence, found, source.camera_file, need_images=draw and not offline)
@@ -125,7 +126,10 @@ def _track_source(
     if files.cvat:
         from utopia.formats.export import write_cvat
 
-        write_cvat(files.cvat, Rows.concatenate(tracks), names)
+        joined = Rows.concatenate(tracks)
+        if numbers := sequence.image_numbers():
+            joined = replace(joined, frames=np.array(numbers)[joined.frames - 1])
+        write_cvat(files.cvat, joined, names)
     summary = f"{sequence.name}: {identities:,} tracks in {len(sequence.numbers):,} frames. Wrote {files.results}."
     return summary if identities else f"{summary} If objects were expected, check --classes or lower --start-score."
 
@@ -150,7 +154,8 @@ def _online(
 ) -> Iterator[tuple[Rows, np.ndarray | None]]:
     tracker = Tracker(sequence.fps, **settings)
     for each in observations:
-        yield Rows.from_tracks(each.number, tracker.update(each.detections, camera=each.camera)), each.image
+        tracks = tracker.update(each.detections, camera=each.camera, embeddings=each.embeddings)
+        yield Rows.from_tracks(each.number, tracks), each.image
 
 
 def _offline(
@@ -158,7 +163,7 @@ def _offline(
 ) -> Iterator[tuple[Rows, np.ndarray | None]]:
     from utopia.tracking.offline import track_offline
 
-    detections, cameras = gathered(observations)
-    frames = track_offline(detections, sequence.fps, cameras=cameras, **settings)
+    clip = gathered(observations, sequence.fps)
+    frames = track_offline(clip.detections, clip.fps, cameras=clip.cameras, embeddings=clip.embeddings, **settings)
     images = (image for _, image in sequence.frames()) if draw else itertools.repeat(None)
     return zip(map(Rows.from_tracks, sequence.numbers, frames), images, strict=False)

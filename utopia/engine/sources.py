@@ -5,18 +5,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
+from utopia.detection.detector import Detector
 from utopia.errors import UtopiaError
-from utopia.formats.classes import class_indices
 from utopia.formats.rows import Rows
 from utopia.formats.sequence import refuse_repeated_names
 from utopia.formats.sequences import Sequence, file_for, find_sequences
 from utopia.formats.tables import read_detections
 from utopia.tracking.motion_model import CONFIG_FILE
-from utopia.tracking.observations import Detect
 
 logger = logging.getLogger(__name__)
+
+MODEL_FILE = "model.json"
 
 
 @dataclass(frozen=True)
@@ -74,31 +73,32 @@ def sources_of(sequences: list[Sequence], detections: Path | None, camera: Path 
     return [Source(sequence, file_of(sequence, detections), file_of(sequence, camera)) for sequence in sequences]
 
 
-def is_motion_model(model: str | None) -> bool:
-    """Whether `--model` names a folder that `utopia adapt --detections` wrote."""
+def has_motion_model(model: str | Path | None) -> bool:
+    """Whether `--model` names a folder that `utopia adapt` wrote."""
     return model is not None and Path(model, CONFIG_FILE).is_file()
 
 
-def open_detector(model: str | None, class_names: list[str] | None) -> tuple[Detect, tuple[str, ...]]:
-    """A detector and its classes: a checkpoint or work folder of ours, or a Hugging Face name or folder."""
-    if model is None or not (
-        Path(model).is_file() or model.endswith(".pth") or Path(model, "last_checkpoint").exists()
-    ):
-        from utopia.detection.pretrained import DEFAULT_DETECTOR, PretrainedDetector
+def check_model_folder(out: Path) -> None:
+    """A model is written only to a new or empty folder, or over an earlier model."""
+    if out.is_file() or (out.is_dir() and any(out.iterdir()) and not has_motion_model(out)):
+        raise UtopiaError(f"{out} already holds something that is not a model. Choose another --out.")
 
-        pretrained = PretrainedDetector(model or DEFAULT_DETECTOR, class_names)
-        return lambda frames: map(pretrained, frames), pretrained.class_names
 
-    from utopia.engine.inference import load_detector
+def is_trained_detector(model: str | Path | None) -> bool:
+    """Whether `--model` is a detector of this product: a model folder, a checkpoint or a work folder."""
+    if model is None:
+        return False
+    path = Path(model)
+    return path.is_file() or path.suffix == ".pth" or any((path / n).exists() for n in (MODEL_FILE, "last_checkpoint"))
 
-    trained = load_detector(model)
-    names = tuple(class_names or trained.class_names)
-    renumbered = np.full(len(trained.class_names), -1)
-    renumbered[class_indices(names, trained.class_names, model)] = range(len(names))
 
-    def detect(frames: Iterable[np.ndarray]) -> Iterable[np.ndarray]:
-        for rows, _ in trained.detect(frames):
-            rows = np.c_[rows[:, :5], renumbered[rows[:, 5].astype(int)]]
-            yield rows[rows[:, 5] >= 0]
+def open_detector(model: str | Path | None, class_names: Iterable[str] | None) -> Detector:
+    """A detector of ours, or a Hugging Face name or folder. With a motion model alone, it is the default detector."""
+    if model is not None and is_trained_detector(model):
+        from utopia.engine.inference import load_detector
 
-    return detect, names
+        return load_detector(model, class_names)
+
+    from utopia.detection.pretrained import DEFAULT_DETECTOR, PretrainedDetector
+
+    return PretrainedDetector(DEFAULT_DETECTOR if model is None or has_motion_model(model) else model, class_names)

@@ -1,0 +1,66 @@
+"""Each fast route against torch's or torchvision's own operator, in values and gradients."""
+
+import pytest
+import torch
+from torch import nn
+from torchvision.ops import roi_align
+
+from utopia.kernels import winograd
+from utopia.kernels.convolution import use_fast_convolutions
+from utopia.kernels.pooling import pyramid_roi_align
+from utopia.kernels.sparse import SparseGradientConv2d
+from utopia.kernels.threads import map_on_cores
+
+
+def assert_same(ours, expected, inputs, weights):
+    torch.testing.assert_close(ours, expected, rtol=1e-3, atol=1e-4)
+    gradients = (torch.autograd.grad(each, inputs, weights) for each in (ours, expected))
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(1, 64, 16, 20), (2, 64, 13, 22), (9, 70, 7, 7), (1, 64, 1, 70)])
+@pytest.mark.parametrize("piece", [1, 256 * 20, 256 * 256])
+def test_winograd_equals_direct_convolution(shape, piece, monkeypatch):
+    torch.manual_seed(0)
+    monkeypatch.setattr(winograd, "PIECE", piece)
+    conv, maps = nn.Conv2d(shape[1], 24, 3, padding=1), torch.randn(shape, requires_grad=True)
+    expected = conv(maps)
+    use_fast_convolutions(conv)
+    ours = conv(maps)
+    assert "Winograd" in ours.grad_fn.name()
+    assert_same(ours.mul_(1), expected, (maps, conv.weight, conv.bias), torch.randn_like(expected))
+
+
+@pytest.mark.parametrize("touched", [0, 0.1, 1])
+def test_the_sparse_backward_pass_equals_the_dense_one(touched):
+    torch.manual_seed(0)
+    conv, maps = SparseGradientConv2d(5, 6, 3, padding=1), torch.randn(2, 5, 7, 9, requires_grad=True)
+    weights = torch.randn(2, 6, 7, 9) * (torch.rand(2, 1, 7, 9) < touched)
+    assert_same(conv(maps), nn.Conv2d.forward(conv, maps), (maps, conv.weight, conv.bias), weights)
+
+
+@pytest.mark.parametrize("sampling_ratio", [0, 1, 2])
+@pytest.mark.parametrize("count", [0, 60])
+def test_pooling_equals_torchvisions_on_each_level(sampling_ratio, count):
+    torch.manual_seed(0)
+    strides = (4, 8)
+    pyramid = [torch.randn(2, 3, 96 // stride, 128 // stride, requires_grad=True) for stride in strides]
+    corners = torch.rand(count, 2) * 160 - 30  # many reach outside the image
+    rois = torch.cat([torch.randint(2, (count, 1)), corners, corners + 1 + torch.rand(count, 2) * 120], dim=1)
+    levels = torch.randint(2, (count,))
+    on_each = [
+        roi_align(level, rois, 5, 1 / s, sampling_ratio, True) for level, s in zip(pyramid, strides, strict=True)
+    ]
+    expected = torch.stack(on_each)[levels, torch.arange(count)]
+    ours = pyramid_roi_align(pyramid, strides, rois, levels, 5, sampling_ratio)
+    assert_same(ours, expected, pyramid, torch.randn_like(expected))
+
+
+def test_frames_shared_among_cores_come_back_in_order_with_the_plain_result():
+    conv, threads = nn.Conv2d(64, 64, 3, padding=1), torch.get_num_threads()
+    frames = torch.randn(7, 1, 64, 9, 11)
+    expected = conv(frames[:, 0])
+    use_fast_convolutions(conv)
+    results = map_on_cores(torch.no_grad()(conv.forward), frames, torch.device("cpu"))
+    torch.testing.assert_close(torch.cat([*results]), expected, rtol=1e-3, atol=1e-4)
+    assert torch.get_num_threads() == threads

@@ -1,0 +1,136 @@
+"""The HTML page that shows what a run did. It has no scripts, and its pictures are inside it."""
+
+import base64
+import io
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import jinja2
+import numpy as np
+from matplotlib.figure import Figure
+
+from utopia.adapting.candidates import Candidates
+from utopia.adapting.lessons import rows_of
+from utopia.adapting.material import Material
+from utopia.adapting.workspace import Workspace
+from utopia.detection.detector import Detector
+from utopia.engine.inference import resized
+from utopia.formats.drawing import draw_tracks
+from utopia.formats.rows import Rows
+from utopia.tracking.motion_model import MotionModel
+from utopia.tracking.passes import Clip, steps
+from utopia.tracking.tracker import START_SCORE, Tracker
+
+REPORT_FILE = "report.html"
+PICTURES, PICTURE_SIDE = 4, 480
+# Below this agreement with its teacher, a new model is worth having for its speed alone.
+GOOD_AGREEMENT = 0.75
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A finished run. ``detector`` is the chosen checkpoint, which found the ``clips`` at ``speed`` frames a second."""
+
+    material: Material
+    candidates: Candidates
+    detector: Detector
+    clips: list[Clip]
+    motion: MotionModel
+    learnt_motion: bool
+    speed: float
+    workspace: Workspace
+
+    @property
+    def verdict(self) -> str:
+        best, first = self.candidates.best(), self.candidates.all()[0]
+        if best.step == 0:
+            return "Adapting did not help: no checkpoint beat the starting model, so the folder holds that one."
+        if first.step == 0:
+            before, after = first.signals.merit, best.signals.merit
+            return f"Adapting helped: the merit on held-out frames rose from {before:.2f} to {after:.2f}."
+        summary = (
+            f"The small model agrees with the detector on {best.signals.agreement:.0%} of the boxes in held-out "
+            f"frames, and is {self.speed * self.workspace.notes['teacher_seconds']:.0f} times as fast."
+        )
+        if best.signals.agreement >= GOOD_AGREEMENT:
+            return summary
+        return (
+            f"{summary} Adapting did not help accuracy: where that matters, keep the detector or give more --minutes."
+        )
+
+
+def _inline(kind: str, content: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _picture(image: np.ndarray, rows: Rows, classes: tuple[str, ...], doubtful: np.ndarray | None = None) -> str:
+    canvas = resized(image, PICTURE_SIDE)
+    scale = len(canvas) / len(image)
+    for box in () if doubtful is None else (doubtful * scale).astype(int).tolist():
+        cv2.rectangle(canvas, box[:2], box[2:], (170, 170, 170))
+    unnamed = Rows(rows.frames, np.full(len(rows), -1), rows.boxes * scale, rows.scores, rows.classes)
+    return _inline("jpeg", cv2.imencode(".jpg", draw_tracks(canvas, unnamed, classes))[1].tobytes())
+
+
+def _track_seconds(outcome: Outcome) -> np.ndarray:
+    lengths = []
+    for clip in outcome.clips:
+        ids = np.concatenate([step.rows[:, 4] for step in steps(Tracker(clip.fps, outcome.motion), clip)])
+        lengths.append(np.unique(ids[ids > 0], return_counts=True)[1] / clip.fps)
+    return np.concatenate([[], *lengths])
+
+
+def _charts(outcome: Outcome, lengths: np.ndarray) -> dict[str, str]:
+    figures = {name: Figure(figsize=(4.2, 3), layout="constrained") for name in ("loss", "signals", "lengths")}
+    loss, signals, histogram = (figure.subplots() for figure in figures.values())
+    losses = sorted((int(step), value) for step, value in outcome.workspace.notes.get("losses", {}).items())
+    loss.plot(*zip(*losses, strict=True))
+    loss.set(xlabel="step", ylabel="training loss", ylim=(0, None))
+    judged = outcome.candidates.all()
+    for name in ("agreement", "steadiness", "merit"):
+        signals.plot([each.step for each in judged], [getattr(each.signals, name) for each in judged], "o-", label=name)
+    signals.axvline(outcome.candidates.best().step, color="grey", linestyle=":", label="chosen")
+    signals.set(xlabel="step", ylabel="on held-out frames", ylim=(0, 1.03))
+    signals.legend(loc="lower center", ncols=2)
+    histogram.hist(lengths, bins=16)
+    histogram.set(xlabel="track length, seconds", ylabel="tracks")
+    histogram.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    charts = {}
+    for name, figure in figures.items():
+        figure.savefig(content := io.BytesIO(), format="svg", metadata={"Creator": None, "Date": None})
+        charts[name] = _inline("svg+xml", content.getvalue())
+    return charts
+
+
+def render_report(outcome: Outcome) -> str:
+    material, classes = outcome.material, outcome.detector.class_names
+    names = [sequence.name for sequence in material.timeline.sequences]
+    comparisons, samples = [], []
+    for frame in material.held_out[:PICTURES]:
+        image, (video, number) = frame.taught.image(), frame.taught.place
+        found = frame.taught.views.plain, outcome.detector.glance(image)[0]
+        pictures = [
+            _picture(image, Rows.from_detections(1, rows[rows[:, 4] >= START_SCORE]), classes) for rows in found
+        ]
+        comparisons.append((f"{names[video]}, frame {number}", *pictures))
+    for frame in material.training[:PICTURES]:
+        (objects, doubtful), (video, number) = rows_of([frame.objects]), frame.taught.place
+        samples.append(
+            (f"{names[video]}, frame {number}", _picture(frame.taught.image(), objects, classes, doubtful.boxes))
+        )
+    lengths = _track_seconds(outcome)
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    return templates.get_template(REPORT_FILE).render(
+        outcome=outcome,
+        names=names,
+        classes=classes,
+        comparisons=comparisons,
+        samples=samples,
+        lengths=lengths,
+        charts=_charts(outcome, lengths),
+        corrected=sum(len(numbers) for numbers, _, _ in material.corrections),
+        tracked_frames=sum(len(clip.detections) for clip in outcome.clips),
+    )

@@ -1,0 +1,67 @@
+"""Convolutions that take the quickest route to torch's own result."""
+
+import itertools
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from utopia.kernels.winograd import WinogradConvolution
+
+# With fewer channels, or fewer pixels than channels, Winograd's transforms cost more than they save.
+FEWEST_CHANNELS = 64
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def convolve(maps: Tensor, conv: nn.Conv2d, kernel: Tensor, bias: Tensor | None) -> Tensor:
+    """What ``conv`` would give for (B, C, H, W) if it had this kernel and bias."""
+    count, channels, height, width = maps.shape
+    if maps.device.type == "cpu" and maps.dtype == torch.float32 and not torch.is_autocast_enabled("cpu"):
+        shape = conv.kernel_size, conv.stride, conv.padding, conv.dilation, conv.groups
+        if shape == ((3, 3), (1, 1), (1, 1), (1, 1), 1) and FEWEST_CHANNELS <= channels <= count * height * width:
+            if count == 1 and _has_nnpack_to_itself():
+                return torch._nnpack_spatial_convolution(maps.contiguous(), kernel.contiguous(), bias, [1, 1])
+            return WinogradConvolution.apply(maps, kernel, bias)
+        if maps.is_contiguous() and not torch.is_grad_enabled():
+            kernel = kernel.contiguous()  # NNPACK's maps are not channels-last, and turning them costs too much
+    return functional.conv2d(maps, kernel, bias, conv.stride, conv.padding, conv.dilation, conv.groups)
+
+
+def _has_nnpack_to_itself() -> bool:
+    """NNPACK's Winograd is quicker than ours, but has no such backward pass, and its threads fight with torch's."""
+    return not torch.is_grad_enabled() and torch.get_num_threads() == 1 and torch.backends.nnpack.is_available()
+
+
+class FastConv2d(nn.Conv2d):
+    def forward(self, maps: Tensor) -> Tensor:
+        return convolve(maps, self, self.weight, self.bias)
+
+
+def use_fast_convolutions(network: nn.Module) -> None:
+    """Change a network's plain convolutions in place. Their parameters and names stay."""
+    for module in network.modules():
+        if type(module) is nn.Conv2d and module.padding_mode == "zeros":
+            module.__class__ = FastConv2d
+
+
+def folded(conv: nn.Conv2d, norm: Any) -> tuple[Tensor, Tensor]:
+    """The kernel and bias of ``conv`` followed by a batch norm with fixed statistics."""
+    gain = norm.weight * torch.rsqrt(norm.running_var + getattr(norm, "eps", 1e-5))
+    shift = -norm.running_mean if conv.bias is None else conv.bias - norm.running_mean
+    return conv.weight * gain[:, None, None, None], norm.bias + shift * gain
+
+
+@torch.no_grad()
+def fold_frozen_norms(network: nn.Module) -> None:
+    """For inference, merge each frozen batch norm of a transformers ResNet into the convolution before it."""
+    for parent in list(network.modules()):
+        for (_, conv), (name, norm) in itertools.pairwise(list(parent.named_children())):
+            if type(conv) is nn.Conv2d and type(norm).__name__.endswith("FrozenBatchNorm2d"):
+                conv.weight, conv.bias = map(nn.Parameter, folded(conv, norm))
+                setattr(parent, name, nn.Identity())

@@ -1,0 +1,39 @@
+"""Running a network on several frames at once.
+
+Much of a frame's work is serial, and small operators share out badly. Cores that each take a frame of their own stay
+busy, and the caller decodes and tracks meanwhile.
+"""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MOST_WORKERS = 4  # each holds a frame's feature maps
+
+
+def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item], device: torch.device) -> Iterator[Result]:
+    """As ``map``, with torch's threads shared among workers. It reads one item more ahead than it has workers."""
+    threads = torch.get_num_threads()
+    workers = min(threads, MOST_WORKERS) if device.type == "cpu" else 1
+
+    def take_share() -> None:
+        torch.get_num_threads()  # a thread's first call resets its count
+        torch.set_num_threads(threads // workers)
+
+    pool = ThreadPoolExecutor(workers, initializer=take_share)
+    try:
+        submitted = (pool.submit(function, item) for item in items)
+        waiting = deque(itertools.islice(submitted, workers))
+        while waiting:
+            waiting.extend(itertools.islice(submitted, 1))
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)  # new threads start from the last count that was set

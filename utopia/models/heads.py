@@ -1,0 +1,66 @@
+"""mmdet's first stage and RoI extractor, with the same parameters and results, batched and with few device syncs."""
+
+from typing import Any
+
+import torch
+from mmdet.models.dense_heads import RPNHead
+from mmdet.models.roi_heads import SingleRoIExtractor
+from mmdet.registry import MODELS
+from torch import Tensor
+from torchvision.ops import nms
+
+from utopia.kernels.pooling import pyramid_roi_align
+from utopia.kernels.sparse import SparseGradientConv2d
+
+
+def best_in_groups(boxes: Tensor, scores: Tensor, groups: Tensor, iou_threshold: float) -> Tensor:
+    """Non-maximum suppression of (N, 4) boxes within each of their (N,) groups: indices, best first.
+
+    torchvision's ``batched_nms`` loops over the groups of a large input, with two syncs for each.
+    """
+    if not len(boxes):
+        return groups.long()
+    return nms(boxes + (groups * (boxes.max() - boxes.min() + 1))[:, None], scores, iou_threshold)
+
+
+@MODELS.register_module()
+class ProposalHead(RPNHead):
+    """``RPNHead`` with one convolution and sigmoid scores."""
+
+    def _init_layers(self) -> None:
+        super()._init_layers()
+        self.rpn_conv = SparseGradientConv2d(self.in_channels, self.feat_channels, 3, padding=1)
+
+    @torch.no_grad()
+    def propose(
+        self, objectness: list[Tensor], offsets: list[Tensor], size: tuple[int, int], settings: Any
+    ) -> list[Tensor]:
+        """Each image's proposals (P, 4), best first, from each level's (B, A, H, W) and (B, 4A, H, W) outputs."""
+        generator, parts = self.prior_generator, []
+        for level, (logits, deltas) in enumerate(zip(objectness, offsets, strict=True)):
+            count, anchors, _, width = logits.shape
+            logits = logits.permute(0, 2, 3, 1).flatten(1)
+            logits, best = logits.topk(min(settings.nms_pre, logits.shape[1]))
+            deltas = deltas.permute(0, 2, 3, 1).reshape(count, -1, 4).take_along_dim(best[..., None], dim=1)
+            cells = best // anchors
+            shifts = torch.stack([cells % width, cells // width] * 2, dim=2) * generator.strides[level][0]
+            priors = generator.base_anchors[level].to(logits.device)[best % anchors] + shifts
+            parts.append((priors, deltas, logits, torch.full_like(best, level)))
+        priors, deltas, logits, levels = (torch.cat(column, dim=1) for column in zip(*parts, strict=True))
+        boxes = self.bbox_coder.decode(priors.flatten(0, 1), deltas.flatten(0, 1), size).view_as(priors)
+        return [
+            image[best_in_groups(image, scores, groups, settings.nms.iou_threshold)[: settings.max_per_img]]
+            for image, scores, groups in zip(boxes, logits, levels, strict=True)
+        ]
+
+
+@MODELS.register_module()
+class PyramidRoIExtractor(SingleRoIExtractor):
+    """``SingleRoIExtractor`` with square, aligned, averaging RoIAlign."""
+
+    def forward(self, feats: list[Tensor], rois: Tensor) -> Tensor:
+        layer, count = self.roi_layers[0], len(self.featmap_strides)
+        # A box that is not finite comes with a loss that is not, which is what stops the run.
+        levels = self.map_roi_levels(rois, count).clamp(0, count - 1)
+        size, ratio = layer.output_size[0], layer.sampling_ratio
+        return pyramid_roi_align(feats[:count], self.featmap_strides, rois, levels, size, ratio)
