@@ -54,6 +54,9 @@ def test_mmdets_qdtrack_checkpoint_gives_the_same_detections_and_embeddings(tmp_
     config = stock_config("qdtrack/qdtrack_faster-rcnn_r50_fpn_4e_base.py")
     config.model.detector.test_cfg.rpn.max_per_img = 20
     stock = build(config.model).eval()
+    stock.detector.backbone.conv1.weight.data /= (
+        3000  # random weights would saturate every score, and ties have no order
+    )
     save_as_mmengine_does(tmp_path / "stock.pth", stock, cfg=config.pretty_text)
     checkpoint = read_checkpoint(tmp_path / "stock.pth")
     options = {"model.short_side": 64, "model.network.detector.test_cfg.rpn.max_per_img": 20}

@@ -59,7 +59,7 @@ def adapt_to_video(
     started, timeline = started or time.monotonic(), Timeline(sequences)
     _check_video(timeline)
     check_model_folder(out)
-    files = correction_files(labels, sequences) if labels else [None] * len(sequences)
+    files: list[Path | None] = correction_files(labels, sequences) if labels else [None] * len(sequences)
     motion = Path(model) if model and has_motion_model(model) else DEFAULT_FOLDER
     MotionModel.load(motion)  # a faulty one should show now
     start = SavedDetector.load(Path(model)) if model and is_trained_detector(model) else None

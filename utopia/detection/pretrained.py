@@ -79,7 +79,7 @@ class PretrainedDetector:
         scores = found["scores"].cpu().double().numpy()
         classes = np.array([self._class_of_label.get(label, -1) for label in found["labels"].tolist()])
         crowded = bool((scores >= CROWD_SCORE).mean() >= CROWD_FRACTION)
-        config = self._network.config
+        config: Any = self._network.config
         if outputs.logits.shape[-1] == config.num_labels + 1:
             scores = scale_odds(scores, getattr(config, "eos_coefficient", 1.0))
         kept = (classes >= 0) & (scores >= min(self.min_score, WEAKEST_SCORE)) & is_proper(boxes)

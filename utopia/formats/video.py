@@ -66,7 +66,7 @@ class VideoFile:
 
     def some_frames(self, numbers: list[int]) -> Iterator[tuple[int, np.ndarray]]:
         """The frames of these rising numbers. A long gap is jumped where the file allows it."""
-        jumps = np.flatnonzero(np.diff(numbers) > WORTH_SEEKING) + 1 if self.stamps is not None else []
+        jumps = np.flatnonzero((np.diff(numbers) > WORTH_SEEKING) & (self.stamps is not None)) + 1
         for run in np.split(numbers, jumps) if numbers else ():
             yield from self.frames(int(run[0]), int(run[-1]), set(run.tolist()))
 

@@ -33,8 +33,8 @@ def pyramid_roi_align(
     """
     cells = torch.cat([level.permute(0, 2, 3, 1).flatten(0, 2) for level in pyramid])
     layout, first_cell = [], 0
-    for level, stride in zip(pyramid, strides, strict=True):
-        layout.append((stride, level.shape[3], level.shape[2], first_cell))
+    for level, step in zip(pyramid, strides, strict=True):
+        layout.append((step, level.shape[3], level.shape[2], first_cell))
         first_cell += level[:, 0].numel()
     stride, width, height, first = torch.tensor(layout, device=rois.device)[levels].unbind(dim=1)
     first = first + rois[:, 0].long() * width * height

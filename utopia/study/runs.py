@@ -42,6 +42,7 @@ def _burn_in_settings(config: Config) -> dict[str, Any]:
     model, dataset = settings["model"], settings["train_dataloader"]["dataset"]
     model.update(loss_weights=model["loss_weights"].get("multi_positive"))
     model.update(labeller=None, negatives=None, target_pastes=None, short_side=None)
+    model["network"].update(refinements=None)
     dataset.update(target_mode=None, teacher_views=None)
     if settings["train_cfg"].get("max_iters"):
         # Otherwise the target's length sets the schedule.
