@@ -85,6 +85,7 @@ def random_backbone(tmp_path_factory, monkeypatch):
     file = tmp_path_factory.mktemp("backbone") / "model.safetensors"
     save_file(torchvision.models.resnet18(zero_init_residual=True).state_dict(), file)
     monkeypatch.setattr("utopia.models.backbone.hf_hub_download", lambda *_: file)
+    monkeypatch.setattr("utopia.adapting.sizing.LARGE_BACKBONE_PIXELS", 0)
 
 
 @pytest.fixture

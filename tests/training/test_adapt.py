@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from scipy import ndimage
 from typer.testing import CliRunner
 
@@ -58,7 +59,7 @@ class Page(HTMLParser):
 class BrightBoxes:
     """Stands in for a large detector: it sees each bright patch."""
 
-    class_names = ("crate",)
+    class_names, device = ("crate",), torch.device("cpu")
 
     def glance(self, image):
         parts = ndimage.find_objects(ndimage.label(image[..., 2] > 170)[0])

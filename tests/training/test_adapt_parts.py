@@ -5,16 +5,19 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from mmengine.registry import DefaultScope
 from scipy import ndimage
 
 from utopia.adapting.signals import HeldOut, measure
-from utopia.adapting.sizing import choose_short_side, fit_anchors
+from utopia.adapting.sizing import choose_config, choose_short_side, fit_anchors
 from utopia.adapting.teaching import TeacherViews, confirmed, label_threshold, look_twice
 from utopia.adapting.timeline import spread
 from utopia.datasets.views import plain_view
 from utopia.detection.detector import Found
+from utopia.engine.config import load_config, shipped_config
 from utopia.formats.geometry import iou
 from utopia.models.pasting import paste_copies
+from utopia.plugin import MODELS
 from utopia.structures import Objects
 
 
@@ -116,3 +119,13 @@ def test_the_signals_rank_a_good_detector_over_each_way_of_collapsing():
     flickering = signals(lambda: np.r_[boxes, np.tile(rng.uniform(0, 200, (5, 2)), 2) + np.array([0, 0, 9, 9])])
     assert flickering.steadiness < 0.5
     assert good.merit > signals(lambda: boxes + 2).merit > flickering.merit > signals(lambda: boxes[:0]).merit == 0
+
+
+@pytest.mark.parametrize(("side", "depth"), [(304, 50), (480, 18)])
+def test_a_small_input_gets_the_larger_backbone_frozen(side, depth):
+    config = load_config(shipped_config(choose_config(side, (1920, 1080))))
+    with DefaultScope.overwrite_default_scope("mmdet"):
+        network = MODELS.build(config.model).student.train()
+    assert network.detector.backbone.depth == depth
+    assert any(each.requires_grad for each in network.detector.backbone.parameters()) == (depth == 18)
+    assert network.detect(network(torch.zeros(1, 64, 64, 3, dtype=torch.uint8)))[0].shape[1] == 6

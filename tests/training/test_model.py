@@ -115,16 +115,16 @@ def test_a_backbone_loaded_by_name_computes_what_torchvision_does(tmp_path, monk
     torch.manual_seed(0)
     reference = torchvision.models.get_model(f"resnet{depth}")
     reference(torch.randn(4, 3, 64, 64))  # moves the running statistics away from 0 and 1
-    save_file(reference.state_dict(), tmp_path / "model.safetensors")
+    save_file(reference.state_dict(prefix="trunk."), tmp_path / "model.safetensors")
     monkeypatch.setattr(backbone, "hf_hub_download", lambda _repository, name: tmp_path / name)
-    ours = backbone.HubResNet("someone/resnet", depth=depth)
+    ours = backbone.HubResNet("someone/resnet", "trunk.", depth=depth)
     ours.init_weights()
     ours.train()
     image = torch.randn(1, 3, 64, 64)
     expected = torch.nn.Sequential(*[*reference.eval().children()][:-2])(image)
     torch.testing.assert_close(ours(image)[-1], expected, rtol=1e-3, atol=1e-3)
     with pytest.raises(UtopiaError, match=r"layer1\.0\.conv3\.weight"):
-        backbone.HubResNet("someone/resnet", depth={18: 50, 50: 18}[depth]).init_weights()
+        backbone.HubResNet("someone/resnet", "trunk.", depth={18: 50, 50: 18}[depth]).init_weights()
 
 
 def test_mmcvs_roi_align_is_served_with_torchvisions_values_and_gradients():

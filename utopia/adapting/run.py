@@ -1,6 +1,5 @@
 """A whole run of `utopia adapt` on video: teach, train, choose, learn the motion, and write the model."""
 
-import functools
 import hashlib
 import itertools
 import time
@@ -17,7 +16,6 @@ from utopia.adapting.timeline import BLOCKS, Timeline
 from utopia.adapting.training import student_config, train_student
 from utopia.adapting.workspace import Workspace, open_workspace
 from utopia.detection.detector import Detector
-from utopia.engine.config import load_config, shipped_config
 from utopia.engine.inference import TrainedDetector, load_detector
 from utopia.engine.motion.adapting import TooFewTracks, learn_motion
 from utopia.engine.saved import SavedDetector
@@ -25,7 +23,6 @@ from utopia.engine.sources import check_model_folder, has_motion_model, is_train
 from utopia.errors import UtopiaError
 from utopia.formats.atomic import atomic_path
 from utopia.formats.sequence import Sequence
-from utopia.models.backbone import fetch_weights
 from utopia.tracking.motion_model import DEFAULT_FOLDER, MotionModel
 from utopia.tracking.observations import gathered, observe
 from utopia.tracking.passes import Clip
@@ -63,11 +60,9 @@ def adapt_to_video(
     motion = Path(model) if model and has_motion_model(model) else DEFAULT_FOLDER
     MotionModel.load(motion)  # a faulty one should show now
     start = SavedDetector.load(Path(model)) if model and is_trained_detector(model) else None
-    teacher: Callable[[], Detector] = functools.cache(lambda: open_detector(model, class_names))
-    classes = teacher().class_names
+    teacher = open_detector(model, class_names)
+    classes = teacher.class_names
     corrections = [read_corrections(file, sequence, classes) for file, sequence in zip(files, sequences, strict=True)]
-    if start is None:
-        fetch_weights(_student_backbone())  # so that a failure comes before the teacher's work
 
     inputs = _fingerprint(sequences, model, start, classes, files)
     with open_workspace(out, inputs, 60 * minutes, started) as workspace, RunProgress(workspace) as progress:
@@ -97,10 +92,6 @@ def adapt_to_video(
         outcome = Outcome(material, candidates, detector, clips, motion_model, moved, speed, workspace)
         _publish(out, SavedDetector.load(best.folder), motion_model, render_report(outcome))
     return outcome.verdict
-
-
-def _student_backbone() -> str:
-    return load_config(shipped_config("_base_/own_video.py")).model.network.detector.backbone.weights
 
 
 def _check_video(timeline: Timeline) -> None:

@@ -10,9 +10,12 @@ from utopia.formats.geometry import areas
 LEAST_SIZE, TYPICAL_SIZE, LARGE_SIZE = 16, 48, 200
 # The usual limit on the input keeps the model fast. It yields to objects that would otherwise vanish.
 USUAL_PIXELS, MOST_PIXELS = 420_000, 2_100_000
+# Up to this input, ResNet-50 is about as fast as ResNet-18 at the usual limit.
+LARGE_BACKBONE_PIXELS = 200_000
 SHORTEST_SIDE, MOST_ENLARGEMENT = 128, 1.5
 LEAST_ANCHOR_STEP = 1.2
 ZOOM_RANGE = (0.75, 1.3)
+CONFIGS = ("_base_/own_video.py", "_base_/own_video_large.py")
 WINDOW = (320, 256)
 
 
@@ -22,6 +25,12 @@ def choose_short_side(boxes: np.ndarray, frame_size: tuple[int, int]) -> int:
     usual, most = np.sqrt(np.array([USUAL_PIXELS, MOST_PIXELS]) * min(frame_size) / max(frame_size))
     wanted = max(min(TYPICAL_SIZE / typical, LARGE_SIZE / large, usual), LEAST_SIZE / small, SHORTEST_SIDE)
     return max(16, 16 * int(min(wanted, most, MOST_ENLARGEMENT * min(frame_size)) / 16))
+
+
+def choose_config(short_side: int, frame_size: tuple[int, int]) -> str:
+    """The config of a new student: the one with the larger backbone if the input is small enough."""
+    pixels = short_side**2 * max(frame_size) / min(frame_size)
+    return CONFIGS[pixels <= LARGE_BACKBONE_PIXELS]
 
 
 def fit_anchors(boxes: np.ndarray) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,9 +17,10 @@ from utopia.detection.detector import Detector
 from utopia.errors import UtopiaError
 from utopia.formats.atomic import atomic_path
 from utopia.formats.images import read_image, write_jpeg
+from utopia.kernels.threads import map_on_cores
 
 # The teacher stops at the first share of the budget, or at the second if it has too few frames by then.
-TEACHING_SHARE, LAST_CHANCE_SHARE = 0.33, 0.6
+TEACHING_SHARE, LAST_CHANCE_SHARE = 0.3, 0.6
 FEWEST_FRAMES, MOST_FRAMES = 6, 600
 EMPTY_FRAMES_TO_GIVE_UP = 16
 
@@ -36,24 +37,40 @@ class TaughtFrame:
         return read_image(self.file)
 
 
-def teach(
-    workspace: Workspace, timeline: Timeline, teacher: Callable[[], Detector], progress: RunProgress
-) -> list[TaughtFrame]:
-    """The frames of earlier sittings, and more unless this stage is over. ``teacher`` loads it if it is needed."""
+def teach(workspace: Workspace, timeline: Timeline, teacher: Detector, progress: RunProgress) -> list[TaughtFrame]:
+    """The frames of earlier sittings, and more unless this stage is over."""
     frames: list[TaughtFrame] = []
-    for index, place in enumerate(itertools.islice(timeline.places(), workspace.notes.get("taught", MOST_FRAMES))):
-        picture = workspace.folder / f"taught/{index:04d}.jpg"
-        record = picture.with_suffix(".safetensors")
+    passes, began = list[None](), time.perf_counter()
+
+    def glance(image: np.ndarray) -> tuple[np.ndarray, bool]:
+        passes.append(None)
+        return teacher.glance(image)
+
+    def has_time(job: tuple[int, Place]) -> bool:
+        last_share = TEACHING_SHARE if job[0] >= FEWEST_FRAMES else LAST_CHANCE_SHARE
+        return workspace.share < last_share or _files(workspace, job[0])[1].exists()
+
+    def look(job: tuple[int, Place]) -> TaughtFrame:
+        (picture, record), place = _files(workspace, job[0]), job[1]
         if not record.exists():
-            if workspace.share > (TEACHING_SHARE if len(frames) >= FEWEST_FRAMES else LAST_CHANCE_SHARE):
-                break
-            _look(workspace, teacher(), timeline.sequences[place.video].read_frame(place.number), picture, record)
+            image = timeline.sequences[place.video].read_frame(place.number)
+            views = {name: np.ascontiguousarray(rows) for name, rows in look_twice(glance, image)._asdict().items()}
+            with atomic_path(record) as record_file, atomic_path(picture) as picture_file:
+                write_jpeg(picture_file, image)
+                record_file.write_bytes(safetensors.numpy.save(views))
+        return TaughtFrame(place, TeacherViews(**safetensors.numpy.load(record.read_bytes())), picture)
+
+    jobs = enumerate(itertools.islice(timeline.places(), workspace.notes.get("taught", MOST_FRAMES)))
+    # Closing waits for the workers, who must not write into a folder that is being removed.
+    with closing(map_on_cores(look, itertools.takewhile(has_time, jobs), teacher.device)) as looked:
+        for frame in looked:
+            frames.append(frame)
+            if passes:
+                workspace.notes["teacher_seconds"] = (time.perf_counter() - began) / len(passes)
+                workspace.save()
             progress.tick()
-        frames.append(TaughtFrame(place, TeacherViews(**safetensors.numpy.load(record.read_bytes())), picture))
-        if len(frames) == EMPTY_FRAMES_TO_GIVE_UP and not any(
-            (each.views.first[:, 4] >= LIKELY_SCORE).any() for each in frames
-        ):
-            raise too_few_objects(0, len(frames))
+            if len(frames) == EMPTY_FRAMES_TO_GIVE_UP and not any(map(_shows_objects, frames)):
+                raise too_few_objects(0, len(frames))
     if len(frames) < FEWEST_FRAMES:
         raise UtopiaError(
             f"The detector had time for {len(frames)} frames, and adapting needs {FEWEST_FRAMES}. "
@@ -71,18 +88,11 @@ def too_few_objects(count: int, frames: int) -> NothingToResume:
     )
 
 
-def _look(workspace: Workspace, teacher: Detector, image: np.ndarray, picture: Path, record: Path) -> None:
-    started, passes = time.perf_counter(), 0
+def _files(workspace: Workspace, index: int) -> tuple[Path, Path]:
+    """A frame's picture, and its views, which are written last."""
+    stem = workspace.folder / f"taught/{index:04d}"
+    return stem.with_suffix(".jpg"), stem.with_suffix(".safetensors")
 
-    def glance(part: np.ndarray) -> tuple[np.ndarray, bool]:
-        nonlocal passes
-        passes += 1
-        return teacher.glance(part)
 
-    views = look_twice(glance, image)
-    workspace.notes["teacher_seconds"] = (time.perf_counter() - started) / passes
-    workspace.save()
-    with atomic_path(record) as record_file, atomic_path(picture) as picture_file:
-        write_jpeg(picture_file, image)
-        arrays = {name: np.ascontiguousarray(rows) for name, rows in views._asdict().items()}
-        record_file.write_bytes(safetensors.numpy.save(arrays))
+def _shows_objects(frame: TaughtFrame) -> bool:
+    return bool((frame.views.first[:, 4] >= LIKELY_SCORE).any())

@@ -14,7 +14,7 @@ from utopia.adapting.candidates import Candidates
 from utopia.adapting.lessons import Lessons
 from utopia.adapting.material import Material
 from utopia.adapting.progress import RunProgress
-from utopia.adapting.sizing import choose_short_side, fit_anchors, training_window
+from utopia.adapting.sizing import choose_config, choose_short_side, fit_anchors, training_window
 from utopia.adapting.workspace import Workspace
 from utopia.engine.checkpoints import write_checkpoint
 from utopia.engine.config import load_config, shipped_config
@@ -50,7 +50,7 @@ def student_config(
         f"{source}.videos": [dict(path=str(workspace.folder / "lessons"))],
         f"{source}.window": training_window(side, size),
     }
-    config = load_config(shipped_config("_base_/own_video.py"), options | ({} if start else fit_anchors(boxes * side)))
+    config = load_config(shipped_config(choose_config(side, size)), options | ({} if start else fit_anchors(boxes * side)))
     if start:
         config.model.network = ConfigDict(start.network)
         config.optim_wrapper.optimizer.lr *= START_RATE

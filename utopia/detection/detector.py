@@ -1,9 +1,12 @@
 """What tracking and adapting ask of a detector."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
+
+if TYPE_CHECKING:
+    import torch
 
 
 class Found(NamedTuple):
@@ -17,6 +20,7 @@ class Detector(Protocol):
     """Frames are (H, W, 3) BGR uint8. Classes index `class_names`."""
 
     class_names: tuple[str, ...]
+    device: "torch.device"
 
     def detect(self, frames: Iterable[np.ndarray]) -> Iterator[Found]:
         """One result for each frame, in order. It may read a few frames ahead."""

@@ -6,7 +6,7 @@ busy, and the caller decodes and tracks meanwhile.
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -18,8 +18,15 @@ Result = TypeVar("Result")
 MOST_WORKERS = 4  # each holds a frame's feature maps
 
 
-def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item], device: torch.device) -> Iterator[Result]:
+def map_on_cores(
+    function: Callable[[Item], Result], items: Iterable[Item], device: torch.device
+) -> Generator[Result, None, None]:
     """As ``map``, with torch's threads shared among workers. It reads one item more ahead than it has workers."""
+    rest = iter(items)
+    first = list(itertools.islice(rest, 2))
+    if len(first) < 2:
+        yield from map(function, first)  # a lone item gets all threads
+        return
     threads = torch.get_num_threads()
     workers = min(threads, MOST_WORKERS) if device.type == "cpu" else 1
 
@@ -29,7 +36,7 @@ def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item], devi
 
     pool = ThreadPoolExecutor(workers, initializer=take_share)
     try:
-        submitted = (pool.submit(function, item) for item in items)
+        submitted = (pool.submit(function, item) for item in itertools.chain(first, rest))
         waiting = deque(itertools.islice(submitted, workers))
         while waiting:
             waiting.extend(itertools.islice(submitted, 1))

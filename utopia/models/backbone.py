@@ -48,19 +48,20 @@ class HubResNet(ResNet):
 
     Args:
         weights: a Hugging Face repository with ``model.safetensors``, or None for a random start.
+        prefix: what comes before the ResNet's own names there, if it is part of a larger model.
     """
 
-    def __init__(self, weights: str | None = None, **options: Any) -> None:
+    def __init__(self, weights: str | None = None, prefix: str = "", **options: Any) -> None:
         super().__init__(**options)
         if self.deep_stem or self.avg_down or self.plugins or self.with_cp:
             raise UtopiaError("HubResNet is a plain ResNet; for stems, plugins or with_cp use type='ResNet'.")
-        self.weights = weights
+        self.weights, self.prefix = weights, prefix
 
     def init_weights(self) -> None:
         super().init_weights()
         if self.weights is None:
             return
-        published = fetch_weights(self.weights)
+        published = {key.removeprefix(self.prefix): value for key, value in fetch_weights(self.weights).items()}
         # The classifier, and any stage that this variant leaves out, are not needed.
         parts = dict(self.named_children())
         load_exactly(self, {key: value for key, value in published.items() if key.split(".")[0] in parts}, self.weights)
