@@ -49,6 +49,7 @@ def stock_frames(sequence: Sequence, numbers: list[int]) -> dict[str, Any]:
     labels = [sequence.labels().objects.at(number) for number in numbers]
     return {
         "img_path": [str(sequence.footage.path_of(number)) for number in numbers],
+        "img_id": numbers,
         "frame_id": [number - sequence.first for number in numbers],
         "instances": [
             [
@@ -126,7 +127,7 @@ def main() -> None:
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--data", type=Path, default=Path("data/sample"), help="holds MOT17/train")
     parser.add_argument("--precision", choices=("float32", "bfloat16"), help="of both sides; else each one's default")
-    parser.add_argument("--frames", type=int, default=12)
+    parser.add_argument("--frames", type=int, default=8)
     parser.add_argument("--rounds", type=int, default=2)
     arguments = parser.parse_args()
 

@@ -78,7 +78,6 @@ def cues(sequence: Sequence, folder: Path, _minutes: float) -> dict[str, Any]:
         "both": (Tracker(second.fps, model), True),
         "motion": (Tracker(second.fps, model), False),
         "appearance": (AppearanceTracker(second.fps, start_score=0.6, keep_score=0.2, match_score=0.15), True),
-        "both, with the default motion model": (Tracker(second.fps), True),
     }
     return {
         name: scores_of(

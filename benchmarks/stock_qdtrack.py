@@ -23,7 +23,7 @@ AS_STOCK = {
     "model.network.detector.test_cfg.rcnn.max_per_img": 100,
     "model.network.track_head.train_cfg.assigner.neg_iou_thr": 0.5,
 }
-TRAINING_STEPS = 300
+TRAINING_STEPS = 250
 
 
 def _our_config(options: dict[str, Any]) -> Config:

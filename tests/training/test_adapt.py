@@ -101,14 +101,17 @@ def model(trained):
 def test_a_small_model_learns_from_a_large_detector_and_works_elsewhere(monkeypatch):
     monkeypatch.setattr(training, "MOST_STEPS_A_FRAME", 2)
     monkeypatch.setattr("utopia.adapting.sizing.MOST_ENLARGEMENT", 1)
+    monkeypatch.setattr(adapting, "FEWEST_MOTION_FRAMES", 40)
+    monkeypatch.setattr("utopia.engine.motion.adapting.FEWEST_TRACKED", 40)
     write_sequence(NAME, *crates(40), 10, ["crate"])
     Path(NAME, "gt").rename("labels")
-    assert "agrees with the detector" in run("adapt", NAME, "--classes", "crate", "--out", "made")
+    assert "agrees with its labels" in run("adapt", NAME, "--classes", "crate", "--out", "made")
     Path("labels").rename(Path(NAME, "gt"))
     assert not list(Path().glob("*made.*"))
     moved = shutil.move("made", "copied é")
     assert {Path(name).suffix for name in contents(moved)} == {".json", ".safetensors", ".html"}
     assert json.loads(Path(moved, "model.json").read_text())["classes"] == ["crate"]
+    assert contents(moved)["motion.safetensors"] != contents(adapting.DEFAULT_FOLDER)["motion.safetensors"]
 
     monkeypatch.setattr(backbone, "hf_hub_download", lambda *_: pytest.fail("a model folder needs no download"))
     run("track", NAME, "--model", moved, "--out", "tracks.txt")
@@ -148,12 +151,31 @@ def test_tracks_go_through_cvat_and_back_into_training(model, monkeypatch):
         seen["rows"], seen["image"] = lessons.labels().objects, lessons.read_frame(1)
 
     monkeypatch.setattr(adapting, "train_student", look)
+    monkeypatch.setattr(adapting, "USELESS_AGREEMENT", 0)
     run("adapt", "frames", "--model", model, "--labels", "corrected", "--out", "new")
     assert kept and len(seen["rows"]) == len(kept) + 1
     added = seen["rows"][seen["rows"].ids == 999]
     assert (added.frames.tolist(), added.classes.tolist(), added.boxes.tolist()) == ([1], [1], [[11, 12, 24, 26]])
     assert np.abs(seen["image"] - open_sequence("day").read_frame(5).astype(int)).mean() < 2
     run("track", "frames", "--model", "new", "--out", "again.txt")
+
+
+@pytest.mark.usefixtures("large_detector")
+def test_corrected_frames_teach_and_judge_what_the_detector_cannot_see(monkeypatch):
+    images, rows = crates(41)
+    write_sequence("dim", images // 2, rows, 10, ["crate"])
+    monkeypatch.setattr(taught, "MOST_FRAMES", 17)
+    seen = {}
+
+    def look(config, workspace, material, candidates, progress):
+        material.write(training.Lessons(Path("lessons"), ["crate"], 96))
+        seen["judged"] = [frame.objects.boxes.tolist() for frame in candidates.frames]
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(adapting, "train_student", look)
+    run("adapt", "dim", "--classes", "crate", "--labels", "dim", "--out", "new", status=130)
+    assert seen["judged"] == [rows.at(number).boxes.tolist() for number in (7, 8, 21, 22, 23, 36, 37)]
+    assert open_sequence("lessons/corrected-0").length == 41 - 7
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
@@ -229,6 +251,10 @@ def test_a_video_with_none_of_the_objects_gets_advice(model):
     ("edit", "cause"),
     [
         (lambda config: config["network"]["detector"].update(neck={"type": "os.mkdir", "path": "ran"}), "os.mkdir"),
+        (
+            lambda config: config.update(network=[["type", "os.mkdir"], ["detector", config["network"]["detector"]]]),
+            "a list",
+        ),
         (lambda config: config.update(weights="../elsewhere.safetensors"), "damaged"),
         (lambda config: config.update(format_version=99), "newer release"),
         (lambda config: config.update(classes=["one"]), "fc_cls.weight"),

@@ -11,7 +11,7 @@ from scipy import ndimage
 from utopia.adapting.signals import HeldOut, measure
 from utopia.adapting.sizing import choose_config, choose_short_side, fit_anchors
 from utopia.adapting.teaching import TeacherViews, confirmed, label_threshold, look_twice
-from utopia.adapting.timeline import spread
+from utopia.adapting.timeline import Timeline, spread
 from utopia.datasets.views import plain_view
 from utopia.detection.detector import Found
 from utopia.engine.config import load_config, shipped_config
@@ -68,6 +68,12 @@ def test_frames_come_once_each_and_any_beginning_is_spread_out(count):
     assert sorted(order) == list(range(count))
     for length in range(1, min(count, 40)):
         assert np.diff([0, *sorted(order[:length]), count]).max() <= 2 * count / length + 1
+
+
+def test_the_first_frame_that_the_teacher_sees_is_always_held_out():
+    for count in range(20, 400):
+        timeline = Timeline([SimpleNamespace(numbers=range(5, 5 + count), first=5)])
+        assert timeline.is_held_out(next(timeline.places()))
 
 
 @pytest.mark.parametrize(("height", "side"), [(0.3, 240), (0.1, 480), (0.03, 832), (0.005, 1072)])

@@ -1,6 +1,6 @@
 """The second stage: from the teacher's views and the user's corrections to lessons and held-out frames."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -34,24 +34,25 @@ class Material:
     Attributes:
         threshold: the score that a pseudo-label needed.
         training, held_out: the teacher's frames, less those that the user corrected among the first.
+        corrected_to_judge: the user's frames in the held-out stretches, if there are others to train on. They replace
+            the teacher's in judging, which would count a corrected mistake against a checkpoint.
     """
 
     def __init__(self, timeline: Timeline, taught: list[TaughtFrame], corrections: list[Corrections]) -> None:
         self.timeline, self.corrections = timeline, corrections
         self.threshold = label_threshold([frame.views for frame in taught])
         frames = [LabelledFrame(frame, confirmed(frame.views, self.threshold)) for frame in taught]
-        self._corrected = {Place(video, number) for video, each in enumerate(corrections) for number in each[0]}
-        self.training = [
-            frame
-            for frame in frames
-            if frame.taught.place not in self._corrected and not timeline.is_held_out(frame.taught.place)
-        ]
+        corrected = [Place(video, number) for video, each in enumerate(corrections) for number in each[0]]
+        held = list(filter(timeline.is_held_out, corrected))
+        self.corrected_to_judge = held if len(held) < len(corrected) else []
         held_out = [frame for frame in frames if timeline.is_held_out(frame.taught.place)]
+        left_out = {*corrected, *(frame.taught.place for frame in held_out)}
+        self.training = [frame for frame in frames if frame.taught.place not in left_out]
         # Frames with objects come first, since only they tell a detector that finds nothing from a good one.
         self.held_out = sorted(held_out, key=lambda frame: not len(frame.objects.boxes))[:MOST_HELD_OUT]
-        found = sum(len(frame.objects.boxes) for frame in frames)
-        if len(self.boxes()) < FEWEST_OBJECTS or not any(len(self._reference(frame).boxes) for frame in self.held_out):
-            raise too_few_objects(found, len(frames))
+        can_judge = self.corrected_to_judge or any(len(frame.objects.boxes) for frame in self.held_out)
+        if len(self.boxes()) < FEWEST_OBJECTS or not can_judge:
+            raise too_few_objects(sum(len(frame.objects.boxes) for frame in frames), len(frames))
 
     def boxes(self) -> np.ndarray:
         """(N, 4) all boxes to train on, in units of their frame's shorter side."""
@@ -65,35 +66,29 @@ class Material:
         return size
 
     def write(self, lessons: Lessons) -> None:
-        judged = {frame.taught.place for frame in self.held_out}
         for video, (numbers, *labels) in enumerate(self.corrections):
             if frames := [frame for frame in self.training if frame.taught.place.video == video]:
                 images, rows = (frame.taught.image() for frame in frames), rows_of([frame.objects for frame in frames])
                 lessons.write(f"teacher-{video}", images, self.size(video), *rows)
-            if numbers := [number for number in numbers if Place(video, number) not in judged]:
+            if numbers := [number for number in numbers if Place(video, number) not in self.corrected_to_judge]:
                 images = (image for _, image in self.timeline.sequences[video].some_frames(numbers))
-                lessons.write(
-                    f"corrected-{video}", images, self.size(video), *(only_frames(rows, numbers) for rows in labels)
-                )
+                objects, ignored = (only_frames(rows, numbers) for rows in labels)
+                lessons.write(f"corrected-{video}", images, self.size(video), objects, ignored)
 
     def frames_to_judge(self) -> list[HeldOut]:
+        places = self.corrected_to_judge[:: 1 + len(self.corrected_to_judge) // (MOST_HELD_OUT + 1)]
+        chosen = [(place, self._corrected(place)) for place in places]
         frames = []
-        for frame in self.held_out:
-            (video, number), side = frame.taught.place, min(*self.size(frame.taught.place.video), LARGEST_HELD_OUT_SIDE)
-            sequence, objects = self.timeline.sequences[video], self._reference(frame)
-            following = sequence.read_frame(number + 1 if number < sequence.last else max(number - 1, sequence.first))
+        for (video, number), objects in chosen or [(frame.taught.place, frame.objects) for frame in self.held_out]:
+            sequence, side = self.timeline.sequences[video], min(*self.size(video), LARGEST_HELD_OUT_SIDE)
+            neighbour = number + 1 if number < sequence.last else max(number - 1, sequence.first)
+            images = {at: resized(image, side) for at, image in sequence.some_frames(sorted({number, neighbour}))}
             scale = side / min(self.size(video))
-            scaled = Objects(
-                objects.boxes * scale, objects.classes, objects.ids, objects.doubtful * scale, objects.regions
-            )
-            frames.append(HeldOut(resized(frame.taught.image(), side), resized(following, side), scaled))
+            scaled = replace(objects, boxes=objects.boxes * scale, doubtful=objects.doubtful * scale)
+            frames.append(HeldOut(images[number], images[neighbour], scaled))
         return frames
 
-    def _reference(self, frame: LabelledFrame) -> Objects:
-        """A held-out frame's boxes: the user's where there are any."""
-        video, number = frame.taught.place
-        if frame.taught.place not in self._corrected:
-            return frame.objects
-        objects, ignored = (rows.at(number) for rows in self.corrections[video][1:])
+    def _corrected(self, place: Place) -> Objects:
+        objects, ignored = (rows.at(place.number) for rows in self.corrections[place.video][1:])
         boxes, doubtful = (torch.tensor(rows.boxes, dtype=torch.float32) for rows in (objects, ignored))
         return Objects(boxes, torch.tensor(objects.classes), torch.tensor(objects.ids), doubtful, doubtful[:0])

@@ -50,8 +50,8 @@ class Outcome:
             before, after = first.signals.merit, best.signals.merit
             return f"Adapting helped: the merit on held-out frames rose from {before:.2f} to {after:.2f}."
         summary = (
-            f"The small model agrees with the detector on {best.signals.agreement:.0%} of the boxes in held-out "
-            f"frames, and is {self.speed * self.workspace.notes['teacher_seconds']:.0f} times as fast."
+            f"The new model agrees with its labels on {best.signals.agreement:.0%} of the boxes in held-out "
+            f"frames, and is {self.speed * self.workspace.notes['teacher_seconds']:.0f} times as fast as the old."
         )
         if best.signals.agreement >= GOOD_AGREEMENT:
             return summary

@@ -14,7 +14,7 @@ from utopia.adapting.report import REPORT_FILE, Outcome, render_report
 from utopia.adapting.taught import teach
 from utopia.adapting.timeline import BLOCKS, Timeline
 from utopia.adapting.training import student_config, train_student
-from utopia.adapting.workspace import Workspace, open_workspace
+from utopia.adapting.workspace import NothingToResume, Workspace, open_workspace
 from utopia.detection.detector import Detector
 from utopia.engine.inference import TrainedDetector, load_detector
 from utopia.engine.motion.adapting import TooFewTracks, learn_motion
@@ -31,6 +31,8 @@ FEWEST_FRAMES = BLOCKS
 # Shares of the budget by which the chosen model has tracked some video, and by which its motion is learnt.
 TRACKED_BY, MOTION_BY = 0.955, 0.98
 FEWEST_TRACKED_FRAMES, MOST_TRACKED_FRAMES = 5, 5000
+# A motion model that learns from a few hundred frames, which the detector knows by heart, gets worse.
+FEWEST_MOTION_FRAMES = 1500
 # Below this agreement with its teacher, a new model is of no use, and is not written.
 USELESS_AGREEMENT = 0.25
 
@@ -64,27 +66,30 @@ def adapt_to_video(
     classes = teacher.class_names
     corrections = [read_corrections(file, sequence, classes) for file, sequence in zip(files, sequences, strict=True)]
 
-    inputs = _fingerprint(sequences, model, start, classes, files)
+    # A model that is replaced in place goes by its name, so that a run cut short while writing it can finish.
+    in_place = model is not None and Path(model).resolve() == out.resolve()
+    inputs = _fingerprint(sequences, "in place" if in_place else model, None if in_place else start, classes, files)
     with open_workspace(out, inputs, 60 * minutes, started) as workspace, RunProgress(workspace) as progress:
         progress.say(
             f"Going on from {workspace.spent:.0f} s." if workspace.resumed else "The detector is labelling frames."
         )
-        material = Material(timeline, teach(workspace, timeline, teacher, progress), corrections)
+        material = Material(timeline, teach(workspace, timeline, teacher, progress, bool(labels)), corrections)
         candidates = Candidates(workspace, material.frames_to_judge())
-        if start and not candidates.all():
+        # Judged on its own boxes, the starting model would beat any that has learnt from corrections.
+        if start and not candidates.all() and (not labels or material.corrected_to_judge):
             candidates.add(0, start, TrainedDetector(start.build(), start.classes, start.short_side, 1, classes))
         progress.say(f"Training on {len(material.boxes()):,} boxes.")
         train_student(student_config(workspace, material, classes, start), workspace, material, candidates, progress)
         best = candidates.best()
         if inspect:
             inspect(candidates.all())
-        if start is None and best.signals.agreement < USELESS_AGREEMENT:
-            raise UtopiaError(
-                f"Adapting did not help: the small model agrees with the detector on {best.signals.agreement:.0%} of "
-                "the boxes, so it was not written. Repeat the command with more --minutes; it goes on from here."
+        if candidates.all()[0].step and best.signals.agreement < USELESS_AGREEMENT:
+            raise NothingToResume(
+                f"Adapting did not help: the new model agrees with its labels on {best.signals.agreement:.0%} of "
+                "the boxes, so it was not written. Give more --minutes or more video."
             )
 
-        progress.say("Learning how the objects move.")
+        progress.say("Tracking with the best checkpoint.")
         detector = load_detector(best.folder, classes)
         clips, speed = _track(workspace, timeline, detector)
         moved = best.step > 0 and _learn_motion(workspace, clips, motion)
@@ -138,8 +143,8 @@ def _track(workspace: Workspace, timeline: Timeline, detector: Detector) -> tupl
 
 def _learn_motion(workspace: Workspace, clips: list[Clip], start: Path) -> bool:
     """Whether there was enough time and motion to write ``motion`` in the workspace."""
-    deadline = workspace.deadline(MOTION_BY)
-    if (minutes := (deadline - time.monotonic()) / 60) <= 0:
+    deadline, frames = workspace.deadline(MOTION_BY), sum(len(clip.detections) for clip in clips)
+    if (minutes := (deadline - time.monotonic()) / 60) <= 0 or frames < FEWEST_MOTION_FRAMES:
         return False
     try:
         learn_motion(clips, start, workspace.folder / "motion", minutes, deadline)

@@ -37,7 +37,9 @@ class TaughtFrame:
         return read_image(self.file)
 
 
-def teach(workspace: Workspace, timeline: Timeline, teacher: Detector, progress: RunProgress) -> list[TaughtFrame]:
+def teach(
+    workspace: Workspace, timeline: Timeline, teacher: Detector, progress: RunProgress, has_labels: bool
+) -> list[TaughtFrame]:
     """The frames of earlier sittings, and more unless this stage is over."""
     frames: list[TaughtFrame] = []
     passes, began = list[None](), time.perf_counter()
@@ -69,7 +71,7 @@ def teach(workspace: Workspace, timeline: Timeline, teacher: Detector, progress:
                 workspace.notes["teacher_seconds"] = (time.perf_counter() - began) / len(passes)
                 workspace.save()
             progress.tick()
-            if len(frames) == EMPTY_FRAMES_TO_GIVE_UP and not any(map(_shows_objects, frames)):
+            if len(frames) == EMPTY_FRAMES_TO_GIVE_UP and not (has_labels or any(map(_shows_objects, frames))):
                 raise too_few_objects(0, len(frames))
     if len(frames) < FEWEST_FRAMES:
         raise UtopiaError(

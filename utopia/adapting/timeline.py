@@ -50,7 +50,7 @@ class Timeline:
 
     def is_held_out(self, place: Place) -> bool:
         position = self._starts[place.video] + place.number - self.sequences[place.video].first
-        return position * BLOCKS // len(self) in HELD_OUT_BLOCKS
+        return (2 * position + 1) * BLOCKS // (2 * len(self)) in HELD_OUT_BLOCKS
 
     def stretches(self) -> Iterator[Sequence]:
         """The videos in parts of about ``STRETCH_SECONDS``, in ``spread`` order."""

@@ -36,7 +36,7 @@ def student_config(
     workspace: Workspace, material: Material, classes: tuple[str, ...], start: SavedDetector | None
 ) -> Config:
     """The config of a run, with the scale and anchors that suit the material."""
-    size, boxes = material.size(0), material.boxes()
+    size, boxes = max(map(material.size, range(len(material.corrections))), key=min), material.boxes()
     side = choose_short_side(boxes, size)
     if start:
         side = round(np.clip(side, *np.multiply(START_SCALES, start.short_side)))
@@ -50,7 +50,9 @@ def student_config(
         f"{source}.videos": [dict(path=str(workspace.folder / "lessons"))],
         f"{source}.window": training_window(side, size),
     }
-    config = load_config(shipped_config(choose_config(side, size)), options | ({} if start else fit_anchors(boxes * side)))
+    config = load_config(
+        shipped_config(choose_config(side, size)), options | ({} if start else fit_anchors(boxes * side))
+    )
     if start:
         config.model.network = ConfigDict(start.network)
         config.optim_wrapper.optimizer.lr *= START_RATE

@@ -42,16 +42,17 @@ WEIGHTS_NAME = re.compile(r"detector-[0-9a-f]{12}\.safetensors")
 def _types(config: Any) -> Iterator[str]:
     if isinstance(config, Mapping):
         yield from (str(config[key]) for key in ("type", "_scope_") if key in config)
-        config = list(config.values())
-    if isinstance(config, list):
-        for each in config:
+        for each in config.values():
             yield from _types(each)
+    elif isinstance(config, list) and not all(isinstance(each, int | float) for each in config):
+        # A list of pairs would become a dict on its way in, with a type that nobody checked.
+        yield "a list of more than numbers"
 
 
 def _without_fetching(config: Any) -> Any:
     if isinstance(config, Mapping):
         return {key: _without_fetching(value) for key, value in config.items() if key not in FETCHING_KEYS}
-    return [_without_fetching(each) for each in config] if isinstance(config, list) else config
+    return config
 
 
 @dataclass(frozen=True)

@@ -30,14 +30,21 @@ class _TorchvisionOps(ModuleType):
         if options["pool_mode"] != 1:
             _missing("RoIAlign with max pooling")()
         size, scale = output.shape[2:], options["spatial_scale"]
-        output.copy_(roi_align(features, rois, size, scale, options["sampling_ratio"], options["aligned"]))
+        output.copy_(
+            roi_align(features.float(), rois.float(), size, scale, options["sampling_ratio"], options["aligned"])
+        )
 
     @staticmethod
     def roi_align_backward(gradient: Tensor, rois: Tensor, _y: Tensor, _x: Tensor, out: Tensor, **options: Any) -> None:
         sizes = (*gradient.shape[2:], *out.shape)
         out.copy_(
             torch.ops.torchvision._roi_align_backward(
-                gradient, rois, options["spatial_scale"], *sizes, options["sampling_ratio"], options["aligned"]
+                gradient.float(),
+                rois.float(),
+                options["spatial_scale"],
+                *sizes,
+                options["sampling_ratio"],
+                options["aligned"],
             )
         )
 
