@@ -26,7 +26,7 @@ ROOT = Path(__file__).resolve().parents[2]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 # These install, measure, or need a real data set or a cluster. Other tests run the last two kinds on stand-ins.
 NOT_RUN = re.compile(
-    r"(make|pip|git|source|export|cd) |python -m (venv|benchmarks)|.*configs/(?!toy/)|utopia (demo|submit)|.*MOTSynth"
+    r"(make|pip|git|source|export|cd) |python -m benchmarks|.*configs/(?!toy/)|utopia (demo|submit)|.*MOTSynth"
 )
 
 
