@@ -11,7 +11,8 @@ import pytest
 
 OUTPUTS = {"--out": "out.txt", "--render": "out.mp4", "--cvat": "out.zip", "--save-detections": "seen.txt"}
 SLOWLY = """
-import time
+import signal, time
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 from utopia.cli.main import app
 from utopia.tracking.tracker import Tracker
 step = Tracker.step

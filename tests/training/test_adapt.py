@@ -141,8 +141,8 @@ def test_tracks_go_through_cvat_and_back_into_training(model, monkeypatch):
         shutil.copy(image, f"frames/{number}.jpg")
     run("track", "frames", "--model", model, "--out", "tracks.txt", "--cvat", "upload.zip", "--start-score", "0.2")
     zipfile.ZipFile("upload.zip").extractall("corrected")
-    kept = [line for line in Path("corrected/gt/gt.txt").read_text().splitlines() if line.startswith(("104,", "105,"))]
-    Path("corrected/gt/gt.txt").write_text("\r\n".join([*kept, "104,999,11,12,13,14,1,2,1"]))
+    kept = [line for line in Path("corrected/gt/gt.txt").read_text().splitlines() if line.startswith(("105,", "106,"))]
+    Path("corrected/gt/gt.txt").write_text("\r\n".join([*kept, "105,999,11,12,13,14,1,2,1"]))
     seen = {}
 
     def look(config, *arguments, train=adapting.train_student):
@@ -156,7 +156,7 @@ def test_tracks_go_through_cvat_and_back_into_training(model, monkeypatch):
     assert kept and len(seen["rows"]) == len(kept) + 1
     added = seen["rows"][seen["rows"].ids == 999]
     assert (added.frames.tolist(), added.classes.tolist(), added.boxes.tolist()) == ([1], [1], [[11, 12, 24, 26]])
-    assert np.abs(seen["image"] - open_sequence("day").read_frame(5).astype(int)).mean() < 2
+    assert np.abs(seen["image"] - open_sequence("day").read_frame(6).astype(int)).mean() < 2
     run("track", "frames", "--model", "new", "--out", "again.txt")
 
 
@@ -181,7 +181,10 @@ def test_corrected_frames_teach_and_judge_what_the_detector_cannot_see(monkeypat
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_run_leaves_the_old_model_and_resumes(model, number, monkeypatch):
     before, arguments = contents(model), ["adapt", "day", "--model", "model", "--out", "model", "--minutes", "20"]
-    script = "from utopia.adapting import training; training.SAVE_SECONDS = 0; from utopia.cli.main import app; app()"
+    script = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"  # a background job ignores it
+        "from utopia.adapting import training; training.SAVE_SECONDS = 0; from utopia.cli.main import app; app()"
+    )
     process = subprocess.Popen([sys.executable, "-c", script, *arguments], stderr=subprocess.PIPE, text=True)
     while process.poll() is None and not any(Path("model.unfinished/training").glob("iter_[4-9].pth")):
         time.sleep(0.01)
