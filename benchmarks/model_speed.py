@@ -11,18 +11,21 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
+from mmengine.config import Config
 from mmengine.dataset import Compose, pseudo_collate
 from mmengine.device import get_device
 from mmengine.optim import build_optim_wrapper
 from mmengine.registry import init_default_scope
 
-from benchmarks.stock_qdtrack import LONG_SIDE, make_weights, our_model, stock_model
+from benchmarks.stock_qdtrack import LONG_SIDE, STOCK_CONFIG, make_weights, our_model, stock_model
 from utopia.datasets.views import plain_view
 from utopia.engine.inference import TrainedDetector
 from utopia.engine.saved import USUAL_ODDS
@@ -30,12 +33,17 @@ from utopia.engine.training import AverageTeacherHook
 from utopia.formats.geometry import iou
 from utopia.formats.sequence import Sequence
 from utopia.formats.sequences import find_sequences
+from utopia.kernels.memory import reuse_freed_memory
 from utopia.structures import Frame, Objects, Sample
 from utopia.tracking.observations import observe
 from utopia.tracking.tracker import Tracker
 
 FEWEST_PEOPLE = 20
+WARM_UP_ROUNDS = 2
 GAP = 5  # frames between the two of a training pair
+WEIGHTS = Path("work_dirs/model_speed/weights.pth")
+
+_tasks: dict[str, Callable[[], Any]] = {}
 
 
 def stock_pipeline(*steps: dict[str, Any]) -> Compose:
@@ -61,59 +69,80 @@ def stock_frames(sequence: Sequence, numbers: list[int]) -> dict[str, Any]:
     }
 
 
-def trackers(stock: Any, ours: Any, sequence: Sequence) -> tuple[Callable[[], list[np.ndarray]], ...]:
-    """Each goes from the JPEG files to every frame's tracked boxes."""
+def stock_side(sequence: Sequence, pair: dict[str, Any], precision: str | None) -> dict[str, Callable[[], Any]]:
+    model = stock_model(WEIGHTS).to(get_device())
     pipeline, frames = stock_pipeline(), [stock_frames(sequence, [number]) for number in sequence.numbers]
+    optimiser, autocast = optimiser_for(model), torch.autocast(get_device(), torch.bfloat16, precision == "bfloat16")
 
     @torch.no_grad()
-    def with_stock() -> list[np.ndarray]:
-        results = (stock.test_step(pseudo_collate([pipeline(copy.copy(frame))])) for frame in frames)
+    def tracking() -> list[np.ndarray]:
+        results = (model.eval().test_step(pseudo_collate([pipeline(copy.copy(frame))])) for frame in frames)
         return [result[0][0].pred_track_instances.bboxes.float().cpu().numpy() for result in results]
 
-    def with_ours() -> list[np.ndarray]:
-        tracker, seen = Tracker(sequence.fps), observe(sequence, TrainedDetector.of(ours, USUAL_ODDS))
-        return [tracker.update(each.detections, camera=each.camera, embeddings=each.embeddings)[:, :4] for each in seen]
+    def training() -> None:
+        model.train().train_step(pseudo_collate([copy.deepcopy(pair)]), optimiser)
 
-    stock.eval(), ours.eval()
-    return with_stock, with_ours
+    return {"tracking": autocast(tracking), "training": autocast(training)}
 
 
-def trainers(stock: Any, ours: Any, sequence: Sequence, settings: Any) -> tuple[Callable[[], None], ...]:
-    """Each takes one step of stock's optimiser on the same pair, which is loaded already."""
-    settings.optimizer.lr = 1e-5  # so that the rounds time the same work
-    pair = stock_frames(sequence, [sequence.first, sequence.first + GAP]) | {"key_frame_flags": [True, False]}
-    packed = stock_pipeline(dict(type="LoadTrackAnnotations"))(pair)
-    frames = []
-    for image, labels in zip(packed["inputs"], packed["data_samples"], strict=True):
+def our_side(sequence: Sequence, pair: dict[str, Any], precision: str | None) -> dict[str, Callable[[], Any]]:
+    reuse_freed_memory()  # as the commands and the runner do
+    model, frames = our_model(WEIGHTS, precision or "auto").to(get_device()), []
+    optimiser = optimiser_for(model)
+    for image, labels in zip(pair["inputs"], pair["data_samples"], strict=True):
         truth, none = labels.gt_instances, torch.zeros(0, 4)
         objects = Objects(
             getattr(truth.bboxes, "tensor", truth.bboxes), truth.labels, truth.instances_ids.long(), none, none
         )
         frames.append(Frame((plain_view(image.permute(1, 2, 0).contiguous().numpy()),), objects))
-    stock_optimiser, our_optimiser = (build_optim_wrapper(model.train(), settings) for model in (stock, ours))
 
-    def with_stock() -> None:
-        stock.train_step(pseudo_collate([copy.deepcopy(packed)]), stock_optimiser)
+    def tracking() -> list[np.ndarray]:
+        tracker, seen = Tracker(sequence.fps), observe(sequence, TrainedDetector.of(model, USUAL_ODDS))
+        return [tracker.update(each.detections, camera=each.camera, embeddings=each.embeddings)[:, :4] for each in seen]
 
-    def with_ours() -> None:
-        ours.train_step([Sample(tuple(frames), (), adapting=False)], our_optimiser)
-        AverageTeacherHook(0.002).after_train_iter(SimpleNamespace(model=ours, optim_wrapper=our_optimiser, iter=0), 0)
+    def training() -> None:
+        model.train().train_step([Sample(tuple(frames), (), adapting=False)], optimiser)
+        AverageTeacherHook(0.002).after_train_iter(SimpleNamespace(model=model, optim_wrapper=optimiser, iter=0), 0)
 
-    return with_stock, with_ours
+    return {"tracking": tracking, "training": training}
 
 
-def in_turn(sides: tuple[Callable[[], Any], ...], rounds: int, stock_precision: Any) -> tuple[list[float], list[Any]]:
-    """Stock's and our median seconds, after a round to warm up, and their last results."""
-    seconds, results = ([], []), [None, None]
-    for _ in range(rounds + 1):
-        for side, precision in enumerate((stock_precision, contextlib.nullcontext)):
-            began = time.perf_counter()
-            with precision():
-                results[side] = sides[side]()
-            if torch.cuda.is_available():
-                torch.cuda.synchronize()
-            seconds[side].append(time.perf_counter() - began)
-    return [statistics.median(each[1:]) for each in seconds], results
+def optimiser_for(model: Any) -> Any:
+    """Stock's, at a rate so low that the rounds time the same work."""
+    settings = Config.fromfile(STOCK_CONFIG).optim_wrapper
+    settings.optimizer.lr = 1e-5
+    return build_optim_wrapper(model.train(), settings)
+
+
+def sequences(arguments: argparse.Namespace) -> tuple[Sequence, Sequence]:
+    """All of MOT17-04, and the frames to track."""
+    (whole,) = find_sequences(arguments.data / "MOT17/train", ["MOT17-04"])
+    first = whole.half("second").first
+    return whole, whole.cut(first, first + arguments.frames - 1)
+
+
+def prepare(side: Callable[..., dict[str, Callable[[], Any]]], arguments: argparse.Namespace) -> None:
+    """Fill this process's tasks. Both sides track the same files, and train on one pair that is loaded already."""
+    sys.stdout = sys.stderr  # mmengine logs to stdout
+    init_default_scope("mmdet")
+    whole, sequence = sequences(arguments)
+    pair = stock_frames(whole, [sequence.first, sequence.first + GAP]) | {"key_frame_flags": [True, False]}
+    _tasks.update(side(sequence, stock_pipeline(dict(type="LoadTrackAnnotations"))(pair), arguments.precision))
+
+
+def timed(task: str) -> tuple[float, Any]:
+    began = time.perf_counter()
+    result = _tasks[task]()
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter() - began, result
+
+
+def in_turn(sides: list[ProcessPoolExecutor], task: str, rounds: int) -> tuple[list[float], list[Any]]:
+    """Stock's and our median seconds, after the rounds to warm up, and their last results."""
+    runs = [[side.submit(timed, task).result() for side in sides] for _ in range(WARM_UP_ROUNDS + rounds)]
+    seconds = [statistics.median(run[side][0] for run in runs[WARM_UP_ROUNDS:]) for side in range(len(sides))]
+    return seconds, [result for _, result in runs[-1]]
 
 
 def people_found(sequence: Sequence, tracked: list[np.ndarray]) -> float:
@@ -128,27 +157,21 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path("data/sample"), help="holds MOT17/train")
     parser.add_argument("--precision", choices=("float32", "bfloat16"), help="of both sides; else each one's default")
     parser.add_argument("--frames", type=int, default=8)
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-
-    def stock_precision() -> torch.autocast:
-        return torch.autocast(get_device(), torch.bfloat16, enabled=arguments.precision == "bfloat16")
-
-    (whole,) = find_sequences(arguments.data / "MOT17/train", ["MOT17-04"])
-    weights, second = Path("work_dirs/model_speed/weights.pth"), whole.half("second")
-    sequence = second.cut(None, second.first + arguments.frames - 1)
-    with contextlib.redirect_stdout(sys.stderr):  # mmengine logs to stdout
-        if not weights.exists():
-            print(f"Training {weights}, which takes some minutes and happens once.")
-            make_weights(weights, whole.path)
-        init_default_scope("mmdet")
-        (stock, config), ours = stock_model(weights), our_model(weights, arguments.precision or "auto")
-        stock, ours = stock.to(get_device()), ours.to(get_device())
-        tracking, tracked = in_turn(trackers(stock, ours, sequence), arguments.rounds, stock_precision)
+    whole, sequence = sequences(arguments)
+    if not WEIGHTS.exists():
+        print(f"Training {WEIGHTS}, which takes some minutes and happens once.", file=sys.stderr)
+        with contextlib.redirect_stdout(sys.stderr):
+            make_weights(WEIGHTS, whole.path)
+    # A process for each side, because ours changes how its process allocates memory.
+    sides = [ProcessPoolExecutor(1, get_context("spawn"), prepare, (side, arguments)) for side in (stock_side, our_side)]
+    with sides[0], sides[1]:
+        tracking, tracked = in_turn(sides, "tracking", arguments.rounds)
         found = [people_found(sequence, boxes) for boxes in tracked]
         if min(found) < FEWEST_PEOPLE:
-            raise SystemExit(f"Stock and ours track {found} people a frame, too few for a fair test. Delete {weights}.")
-        training, _ = in_turn(trainers(stock, ours, second, config.optim_wrapper), arguments.rounds, stock_precision)
+            raise SystemExit(f"Stock and ours track {found} people a frame, too few for a fair test. Delete {WEIGHTS}.")
+        training, _ = in_turn(sides, "training", arguments.rounds)
     ratios = {"tracking": round(tracking[0] / tracking[1], 2), "training": round(training[0] / training[1], 2)}
     details = (
         f"tracking: stock {tracking[0] / arguments.frames:.3f} s a frame, ours {tracking[1] / arguments.frames:.3f}, "

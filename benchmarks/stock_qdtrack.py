@@ -66,12 +66,11 @@ def make_weights(path: Path, sequence: Path) -> None:
     write_checkpoint(path, {"meta": {}, "state_dict": runner.model.teacher.state_dict()})
 
 
-def stock_model(weights: Path) -> tuple[Any, Config]:
-    config = Config.fromfile(STOCK_CONFIG)
+def stock_model(weights: Path) -> Any:
     with DefaultScope.overwrite_default_scope("mmdet"):
-        model = MODELS.build(config.model)
+        model = MODELS.build(Config.fromfile(STOCK_CONFIG).model)
     model.load_state_dict(read_checkpoint(weights)["state_dict"])
-    return model, config
+    return model
 
 
 def our_model(weights: Path, precision: str) -> Any:

@@ -92,7 +92,8 @@ sys.exit(any([job.wait() for job in jobs]))
 
 @pytest.mark.parametrize(("launcher", "videos"), [("torchrun", 1), ("slurm", 3)])
 def test_two_ranks_give_the_results_of_one_process(toy, trained, tmp_path, fake_srun, one_thread, launcher, videos):
-    changes = {"test_dataloader.videos.0.count": videos, "log_level": "INFO"}
+    # By day, because the briefly trained model may find nothing at night.
+    changes = {"test_dataloader.videos.0.count": videos, "test_dataloader.videos.0.look": "day", "log_level": "INFO"}
     expected = toy.runner("oca_opa", tmp_path / "one", load_from=str(trained), **changes).test()
     port, out = free_port(), ("--work-dir", tmp_path / "two")
     if launcher == "torchrun":

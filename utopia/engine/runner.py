@@ -23,6 +23,7 @@ from utopia.engine.config import load_config
 from utopia.engine.hooks import diverged
 from utopia.engine.pretrained import load_into_utopia
 from utopia.errors import UtopiaError
+from utopia.kernels.memory import reuse_freed_memory
 from utopia.models.weights import load_exactly
 
 __all__ = ["UtopiaRunner", "bare_model", "build_runner", "load_config", "use_mixed_precision"]
@@ -66,6 +67,8 @@ class UtopiaRunner(Runner):
             timeout = timedelta(seconds=env_cfg.get("dist_cfg", {}).get("timeout", 1800))
             torch.distributed.init_process_group("gloo", timeout=timeout)
             atexit.register(torch.distributed.destroy_process_group)
+        if not torch.cuda.is_available():
+            reuse_freed_memory()
         super().setup_env(env_cfg)
 
     def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: torch.nn.Module) -> torch.nn.Module:

@@ -25,17 +25,8 @@ def convolve(maps: Tensor, conv: nn.Conv2d, kernel: Tensor, bias: Tensor | None)
     if maps.device.type == "cpu" and maps.dtype == torch.float32 and not torch.is_autocast_enabled("cpu"):
         shape = conv.kernel_size, conv.stride, conv.padding, conv.dilation, conv.groups
         if shape == ((3, 3), (1, 1), (1, 1), (1, 1), 1) and FEWEST_CHANNELS <= channels <= count * height * width:
-            if count == 1 and _has_nnpack_to_itself():
-                return torch._nnpack_spatial_convolution(maps.contiguous(), kernel.contiguous(), bias, [1, 1])
             return WinogradConvolution.apply(maps, kernel, bias)
-        if maps.is_contiguous() and not torch.is_grad_enabled():
-            kernel = kernel.contiguous()  # NNPACK's maps are not channels-last, and turning them costs too much
     return functional.conv2d(maps, kernel, bias, conv.stride, conv.padding, conv.dilation, conv.groups)
-
-
-def _has_nnpack_to_itself() -> bool:
-    """NNPACK's Winograd is quicker than ours, but has no such backward pass, and its threads fight with torch's."""
-    return not torch.is_grad_enabled() and torch.get_num_threads() == 1 and torch.backends.nnpack.is_available()
 
 
 class FastConv2d(nn.Conv2d):

@@ -1,89 +1,88 @@
-"""3×3 convolution by Winograd's F(4×4, 3×3), which needs a quarter of the multiplications.
+"""3×3 convolution by Winograd's method, which needs a quarter of the multiplications.
 
-torch's float32 CPU convolution is direct, and already near the processor's peak. See Lavin and Gray, "Fast Algorithms
-for Convolutional Neural Networks" (2016), for the three transforms.
+torch's float32 CPU convolution is direct, and already near the processor's peak. Lavin and Gray, "Fast Algorithms for
+Convolutional Neural Networks" (2016), transform each tile's input patch and the kernel to a few points, multiply
+there, and transform back. Here each transform is a sparse matrix, with the padding and the cutting into tiles inside
+it, so that it takes one pass over channels-last memory. Its transpose gives the gradient.
 """
 
-from collections.abc import Iterator
+import functools
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 from torch.nn import functional
 
-TILE, PATCH = 4, 6
-POINTS = PATCH * PATCH
-# Tiles times channels in one piece of work, so that its intermediate values stay in the cache.
-PIECE = 256 * 256
-
-_FROM_PATCH = torch.tensor(
-    [
-        [4, 0, -5, 0, 1, 0],
-        [0, -4, -4, 1, 1, 0],
-        [0, 4, -4, -1, 1, 0],
-        [0, -2, -1, 2, 1, 0],
-        [0, 2, -1, -2, 1, 0],
-        [0, 4, 0, -5, 0, 1],
-    ]
-).float()
-_FROM_KERNEL = torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-_TO_TILE = torch.tensor([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]).float()
+# Larger tiles save multiplications, but have denser transforms and round more. That pays for a RoI, as a single tile.
+USUAL_TILE, LARGEST_TILE = 4, 7
+# A tile of side n takes the first n + 1 of these, and infinity. The first gives all of a tile's pixels weight 1.
+POINTS = np.array([1, -1, 0, 2, -2, 0.5, -0.5, 4])
 
 
-def _squares(maps: Tensor, border: int) -> Tensor:
-    """(B, C, H, W) as tiles with a border: a view (side, side, B, rows, columns, C) of a zero-padded copy."""
-    height, width = maps.shape[2:]
-    margins = (0, 0, border, border + -width % TILE, border, border + -height % TILE)
-    pixels = maps.permute(0, 2, 3, 1)
-    pixels = functional.pad(pixels, margins) if any(margins) else pixels
-    side = TILE + 2 * border
-    return pixels.unfold(1, side, TILE).unfold(2, side, TILE).permute(4, 5, 0, 1, 2, 3)
+def _evaluation(tile: int, terms: int) -> np.ndarray:
+    """(tile + 2, terms), from a polynomial's coefficients to its values at the points."""
+    return np.r_[np.vander(POINTS[: tile + 1], terms, increasing=True), np.eye(terms)[-1:]]
 
 
-def _pieces(squares: Tensor) -> Iterator[tuple[slice, ...]]:
-    """Indices that cut squares into whole images or, of a large image, whole rows of tiles."""
-    count, rows, columns, channels = squares.shape[2:]
-    rows_at_once = max(1, PIECE // (columns * max(channels, 256)))
-    images_at_once = max(1, rows_at_once // rows)
-    for image in range(0, count, images_at_once):
-        for row in range(0, rows, rows_at_once):
-            yield slice(None), slice(None), slice(image, image + images_at_once), slice(row, row + rows_at_once)
+@functools.lru_cache(maxsize=32)
+def _matrix(kind: str, tile: int, height: int, width: int) -> Any:
+    """The sparse (tiles * points, height * width) matrix that transforms every "patch", "tile" or the "kernel"."""
+    if kind == "patch":
+        transform, border = np.linalg.inv(_evaluation(tile, tile + 2)).T.round(12), 1
+    else:
+        transform, border = _evaluation(tile, 3 if kind == "kernel" else tile), 0
+    axes = []
+    for length in (height, width):
+        each_tile = [transform @ np.eye(transform.shape[1], length, first - border) for first in range(0, length, tile)]
+        axes.append(sparse.csr_array(np.vstack(each_tile)))
+    matrix, side = sparse.kron(*axes, format="csr").astype(np.float32), tile + 2
+    return matrix[np.arange(matrix.shape[0]).reshape(axes[0].shape[0] // side, side, -1, side).swapaxes(1, 2).ravel()]
 
 
-def _transformed(transform: Tensor, squares: Tensor) -> Tensor:
-    """Apply an (m, n) transform along both leading axes of (n, n, ..., C), or of (n * n, ..., C): (m * m, N, C)."""
-    rows, columns = transform.shape
-    halfway = (transform @ squares.reshape(columns, -1)).view(rows, columns, -1)
-    return torch.bmm(transform.expand(rows, -1, -1), halfway).view(rows * rows, -1, squares.shape[-1])
+@dataclass(frozen=True)
+class _Transform:
+    """A ``_matrix`` for a batch of ``count`` maps."""
+
+    kind: str
+    tile: int
+    count: int
+    height: int
+    width: int
+
+    def to_points(self, maps: Tensor) -> Tensor:
+        """(B, C, H, W) to (points, B * tiles, C)."""
+        points = _multiply(_bags(self, transposed=False), maps.permute(0, 2, 3, 1))
+        return points.view(-1, (self.tile + 2) ** 2, maps.shape[1]).transpose(0, 1)
+
+    def to_pixels(self, points: Tensor) -> Tensor:
+        """The transpose of ``to_points``. The result is channels-last."""
+        pixels = _multiply(_bags(self, transposed=True), points)
+        return pixels.view(self.count, self.height, self.width, -1).permute(0, 3, 1, 2)
 
 
-def transform_kernel(kernel: Tensor) -> Tensor:
-    """(out, in, 3, 3) to (POINTS, in, out)."""
-    return _transformed(_FROM_KERNEL, kernel.permute(2, 3, 0, 1)).mT
+@functools.lru_cache(maxsize=64)
+def _bags(of: _Transform, transposed: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """The indices, offsets and weights of ``embedding_bag``, which multiplies far sooner than sparse tensors do."""
+    matrix, image, points = _matrix(of.kind, of.tile, of.height, of.width), np.arange(of.count), (of.tile + 2) ** 2
+    if transposed:
+        tiles, matrix = matrix.shape[0] // points, matrix.T.tocsr()
+        # `bmm` writes the whole batch point by point.
+        tile, point = np.divmod(matrix.indices, points)
+        indices = np.add.outer(image * tiles, point * of.count * tiles + tile)
+    else:
+        indices = np.add.outer(image * of.height * of.width, matrix.indices)
+    offsets = np.add.outer(image * matrix.nnz, matrix.indptr[:-1])
+    weights = np.tile(matrix.data, of.count)
+    return torch.from_numpy(indices.ravel()), torch.from_numpy(offsets.ravel()), torch.from_numpy(weights)
 
 
-def apply_kernel(maps: Tensor, transformed_kernel: Tensor, bias: Tensor | None) -> Tensor:
-    """Convolve (B, C, H, W) with a padding of 1, with no gradient. The result is channels-last."""
-    patches = _squares(maps, border=1)
-    count, rows, columns = patches.shape[2:5]
-    result = maps.new_empty(count, rows * TILE, columns * TILE, transformed_kernel.shape[2]).permute(0, 3, 1, 2)
-    tiles = _squares(result, border=0)
-    for piece in _pieces(patches):
-        points = torch.bmm(_transformed(_FROM_PATCH, patches[piece]), transformed_kernel)
-        if bias is not None:
-            points[PATCH + 1] += bias  # the one point that adds to every pixel of its tile with weight 1
-        tiles[piece] = _transformed(_TO_TILE, points).view_as(tiles[piece])
-    return result[:, :, : maps.shape[2], : maps.shape[3]].contiguous(memory_format=torch.channels_last)
-
-
-def _kernel_gradient(maps: Tensor, gradient: Tensor) -> Tensor:
-    patches, tiles = _squares(maps, border=1), _squares(gradient, border=0)
-    total = maps.new_empty(POINTS, gradient.shape[1], maps.shape[1])
-    for index, piece in enumerate(_pieces(patches)):
-        factors = _transformed(_TO_TILE.T, tiles[piece]).mT, _transformed(_FROM_PATCH, patches[piece])
-        total.baddbmm_(*factors, beta=min(index, 1))
-    kernel = _transformed(_FROM_KERNEL.T, total).view(3, 3, *total.shape[1:]).permute(2, 3, 0, 1)
-    return kernel.contiguous(memory_format=torch.channels_last)
+def _multiply(bags: tuple[Tensor, Tensor, Tensor], rows: Tensor) -> Tensor:
+    indices, offsets, weights = bags
+    table = rows.detach().contiguous().view(-1, rows.shape[-1])
+    return functional.embedding_bag(indices, table, offsets, mode="sum", per_sample_weights=weights)
 
 
 class WinogradConvolution(torch.autograd.Function):
@@ -91,15 +90,23 @@ class WinogradConvolution(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, maps: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
-        ctx.save_for_backward(maps, kernel)
-        # A view, which the result can be, could not be changed in place afterwards.
-        return apply_kernel(maps, transform_kernel(kernel), bias).detach()
+        count, _, height, width = maps.shape
+        tile = max(height, width) if USUAL_TILE < max(height, width) <= LARGEST_TILE else USUAL_TILE
+        ctx.patches, ctx.tiles = (_Transform(kind, tile, count, height, width) for kind in ("patch", "tile"))
+        ctx.kernel = _Transform("kernel", tile, len(kernel), 3, 3)
+        inputs, weights = ctx.patches.to_points(maps), ctx.kernel.to_points(kernel)
+        ctx.save_for_backward(inputs if ctx.needs_input_grad[1] else None, weights)
+        points = torch.bmm(inputs, weights.mT)
+        if bias is not None:
+            points[0] += bias
+        # A view, which the result is, could not be changed in place afterwards.
+        return ctx.tiles.to_pixels(points).detach()
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        (maps, kernel), needed = ctx.saved_tensors, ctx.needs_input_grad
+        (inputs, weights), needed, points = ctx.saved_tensors, ctx.needs_input_grad, ctx.tiles.to_points(gradient)
         return (
-            apply_kernel(gradient, transform_kernel(kernel.flip(2, 3)).mT, None) if needed[0] else None,
-            _kernel_gradient(maps, gradient) if needed[1] else None,
-            gradient.sum(dim=(0, 2, 3)) if needed[2] else None,
+            ctx.patches.to_pixels(torch.bmm(points, weights)) if needed[0] else None,
+            ctx.kernel.to_pixels(torch.bmm(points.mT, inputs)) if needed[1] else None,
+            points[0].sum(dim=0) if needed[2] else None,
         )

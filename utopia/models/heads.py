@@ -7,10 +7,13 @@ from mmdet.models.dense_heads import RPNHead
 from mmdet.models.roi_heads import SingleRoIExtractor
 from mmdet.registry import MODELS
 from torch import Tensor
-from torchvision.ops import nms
+from torchvision.ops import batched_nms, nms
 
 from utopia.kernels.pooling import pyramid_roi_align
-from utopia.kernels.sparse import SparseGradientConv2d
+from utopia.kernels.sparse import with_sparse_backward
+
+# The CPU compares every pair, so training's many proposals are worth splitting.
+MOST_IN_ONE_CPU_NMS = 5000
 
 
 def best_in_groups(boxes: Tensor, scores: Tensor, groups: Tensor, iou_threshold: float) -> Tensor:
@@ -20,6 +23,8 @@ def best_in_groups(boxes: Tensor, scores: Tensor, groups: Tensor, iou_threshold:
     """
     if not len(boxes):
         return groups.long()
+    if boxes.device.type == "cpu" and len(boxes) > MOST_IN_ONE_CPU_NMS:
+        return batched_nms(boxes, scores, groups, iou_threshold)
     return nms(boxes + (groups * (boxes.max() - boxes.min() + 1))[:, None], scores, iou_threshold)
 
 
@@ -27,9 +32,12 @@ def best_in_groups(boxes: Tensor, scores: Tensor, groups: Tensor, iou_threshold:
 class ProposalHead(RPNHead):
     """``RPNHead`` with one convolution and sigmoid scores."""
 
-    def _init_layers(self) -> None:
-        super()._init_layers()
-        self.rpn_conv = SparseGradientConv2d(self.in_channels, self.feat_channels, 3, padding=1)
+    def forward_single(self, level: Tensor) -> tuple[Tensor, ...]:
+        return with_sparse_backward(self._predict, level, [*self.parameters()])
+
+    def _predict(self, level: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = self.rpn_conv(level).relu_()
+        return self.rpn_cls(hidden), self.rpn_reg(hidden)
 
     @torch.no_grad()
     def propose(
