@@ -165,7 +165,9 @@ def main() -> None:
         with contextlib.redirect_stdout(sys.stderr):
             make_weights(WEIGHTS, whole.path)
     # A process for each side, because ours changes how its process allocates memory.
-    sides = [ProcessPoolExecutor(1, get_context("spawn"), prepare, (side, arguments)) for side in (stock_side, our_side)]
+    sides = [
+        ProcessPoolExecutor(1, get_context("spawn"), prepare, (side, arguments)) for side in (stock_side, our_side)
+    ]
     with sides[0], sides[1]:
         tracking, tracked = in_turn(sides, "tracking", arguments.rounds)
         found = [people_found(sequence, boxes) for boxes in tracked]

@@ -32,6 +32,7 @@ from utopia.tracking.observations import observe
 from utopia.tracking.tracker import Tracker
 
 RANKED_FRAMES, TIMED_FRAMES, PIPELINE_FRAMES = 20, 40, 5
+SOFTMAX_LENGTH = 4  # a softmax over products of unit vectors would be flat
 
 
 def scores_of(sequence: Sequence, frames: list[np.ndarray]) -> dict[str, float]:
@@ -74,21 +75,14 @@ def cues(sequence: Sequence, folder: Path, _minutes: float) -> dict[str, Any]:
     """The adapted model as `utopia track` runs it, which is "both", and with one cue alone."""
     second, model = sequence.half("second"), folder / "model"
     seen = [each._replace(image=None) for each in observe(second, load_detector(model))]
+    both, motion = Tracker(second.fps, model), Tracker(second.fps, model)
+    appearance = AppearanceTracker(second.fps, start_score=0.6, keep_score=0.2, match_score=0.15)
     trackers = {
-        "both": (Tracker(second.fps, model), True),
-        "motion": (Tracker(second.fps, model), False),
-        "appearance": (AppearanceTracker(second.fps, start_score=0.6, keep_score=0.2, match_score=0.15), True),
+        "both": lambda each: both.update(each.detections, camera=each.camera, embeddings=each.embeddings),
+        "motion": lambda each: motion.update(each.detections, camera=each.camera),
+        "appearance": lambda each: appearance.update(each.detections, SOFTMAX_LENGTH * each.embeddings),
     }
-    return {
-        name: scores_of(
-            second,
-            [
-                tracker.update(each.detections, camera=each.camera, embeddings=each.embeddings if looks else None)
-                for each in seen
-            ],
-        )
-        for name, (tracker, looks) in trackers.items()
-    }
+    return {name: scores_of(second, list(map(update, seen))) for name, update in trackers.items()}
 
 
 def track(sequence: Sequence, detector: Any, motion: Path | None) -> list[np.ndarray]:

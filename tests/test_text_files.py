@@ -1,5 +1,6 @@
 """Result and detection files, as trackers, people and spreadsheets write them."""
 
+import io
 import time
 
 import numpy as np
@@ -7,14 +8,17 @@ import pytest
 
 from utopia.errors import UtopiaError
 from utopia.formats.atomic import atomic_path
-from utopia.formats.tables import Rows, read_detections, read_results, write_results
+from utopia.formats.spool import SpooledDetections
+from utopia.formats.tables import Rows, detection_blocks, read_detections, read_results, write_results
 
 CLEAN = "1,7,10.5,20,30,40,0.9,-1,-1,-1\n2,7,11.5,21,30,40,0.8,-1,-1,-1\n2,8,-5,0,9,9,0.25,-1,-1,-1\n"
 HEADER = "frame,id,bb_left,bb_top,bb_width,bb_height,conf,x,y,z\n"
 
 
-@pytest.fixture
-def file(tmp_path):
+@pytest.fixture(params=[2, 16_384], ids=["in-parts", "whole"])
+def file(tmp_path, request, monkeypatch):
+    monkeypatch.setattr("utopia.formats.text.BLOCK_ROWS", request.param)
+
     def write(content):
         path = tmp_path / "résultats 1.txt"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
@@ -113,10 +117,11 @@ def test_a_file_that_would_be_misread_is_refused(file, content, cause):
     [("2000000000,1,0,0,5,5,1\n", "0 to 10,000,000"), ("1,-1,0,0,5,5,1\n" * 10_001, "limit of 10,000")],
     ids=["frame", "boxes"],
 )
-def test_input_beyond_the_limits_is_refused_quickly(file, text, cause):
+def test_input_beyond_the_limits_is_refused_quickly(tmp_path, text, cause):
+    (tmp_path / "wild.txt").write_text(text)
     start = time.process_time()
     with pytest.raises(UtopiaError, match=cause):
-        read_detections(file(text))
+        read_detections(tmp_path / "wild.txt")
     assert time.process_time() - start < 1
 
 
@@ -138,6 +143,29 @@ def test_writing_then_reading_gives_the_same_rows(tmp_path, seed):
     read, order = read_results(tmp_path / "out.txt"), np.argsort(rows.frames, kind="stable")
     np.testing.assert_array_equal(np.c_[read.frames, read.ids], np.c_[rows.frames, rows.ids][order])
     np.testing.assert_allclose(read.detections(), rows.detections()[order], atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_spooled_detections_are_those_of_reading_the_file_whole(file, seed, monkeypatch):
+    monkeypatch.setattr("utopia.formats.spool.FRAMES_IN_A_PAGE", 4)
+    write_results(path := file(""), random_rows(seed), several_classes=True)
+    whole, spooled = read_detections(path), SpooledDetections(io.BytesIO(), detection_blocks(path), path)
+    assert spooled.class_count == whole.classes.max() + 1
+    for frame in np.random.default_rng(seed).permutation(40).tolist():
+        np.testing.assert_array_equal(spooled.at(frame).detections(), whole.at(frame).detections())
+
+
+@pytest.mark.parametrize("classes", [(0, 0, 1, 1), (1, 1, 0, 0), (-1, -1, 2, 2), (2, 2, 1, 1, -1)])
+def test_classes_that_do_not_count_from_1_are_refused_wherever_they_change(file, classes):
+    with pytest.raises(UtopiaError, match="outside the range 1 to"):
+        list(detection_blocks(file("".join(f"1,-1,0,0,5,5,1,{each}\n" for each in classes))))
+
+
+def test_a_frame_is_too_crowded_even_if_its_rows_are_far_apart(file, monkeypatch):
+    monkeypatch.setattr("utopia.formats.spool.MAX_BOXES_PER_FRAME", 2)
+    path = file("".join(f"{frame},-1,0,0,5,5,1\n" for frame in (7, 1, 7, 2, 7)))
+    with pytest.raises(UtopiaError, match="frame 7 has more boxes"):
+        SpooledDetections(io.BytesIO(), detection_blocks(path), path)
 
 
 def test_results_are_written_as_motchallenge_text(tmp_path):

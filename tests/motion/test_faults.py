@@ -1,13 +1,17 @@
-"""`utopia track` when it is interrupted or the disk fills up."""
+"""`utopia track` when it is interrupted, the disk fills up or the video is long."""
 
 import resource
 import signal
 import subprocess
 import sys
 import time
+import tracemalloc
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
+
+from utopia.cli.main import app
 
 OUTPUTS = {"--out": "out.txt", "--render": "out.mp4", "--cvat": "out.zip", "--save-detections": "seen.txt"}
 SLOWLY = """
@@ -53,3 +57,20 @@ def test_a_disk_that_fills_up_gives_one_line_and_keeps_the_earlier_files(street,
     (line,) = process.communicate()[1].splitlines()
     assert "too large" in line and process.returncode == 1
     assert_untouched(street, hidden_allowed=False)
+
+
+def test_memory_does_not_grow_with_a_file_of_detections(street, monkeypatch):
+    monkeypatch.setattr("utopia.formats.text.BLOCK_ROWS", 500)
+    monkeypatch.setattr("utopia.engine.sources.SPOOL_BYTES", 1)
+    Path("long").mkdir()
+    peaks = []
+    for frames in (5, 300, 3000):  # the first loads the modules
+        Path("long/seqinfo.ini").write_text(f"[Sequence]\nframeRate=30\nseqLength={frames}\n")
+        rows = (f"{n + 1},-1,{100 * place},0,30,60,0.9\n" for n in range(frames) for place in range(5))
+        Path("long.txt").write_text("".join(rows))
+        tracemalloc.start()
+        result = CliRunner().invoke(app, ["track", "long", "--detections", "long.txt", "--out", "out.txt"])
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+        assert "5 tracks" in result.output
+    assert peaks[2] < 1.5 * peaks[1]

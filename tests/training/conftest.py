@@ -72,7 +72,7 @@ def toy(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained(toy, tmp_path_factory):
-    """The work folder of a run that has just learnt to detect by day. What exactly it finds differs between machines."""
+    """The work folder of a run that has just learnt to detect by day. What it finds differs between machines."""
     folder = tmp_path_factory.mktemp("trained")
     toy.runner("aug", folder, train_cfg__max_iters=200).train()
     return folder

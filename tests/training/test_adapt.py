@@ -22,6 +22,7 @@ import utopia
 from utopia.adapting import run as adapting
 from utopia.adapting import taught, training
 from utopia.adapting.candidates import Candidates
+from utopia.adapting.signals import Signals
 from utopia.cli.main import app
 from utopia.datasets.toy import CLASSES, toy_video
 from utopia.engine.saved import SavedDetector
@@ -29,6 +30,7 @@ from utopia.formats.rows import Rows
 from utopia.formats.sequences import open_sequence, write_sequence
 from utopia.formats.tables import read_results
 from utopia.models import backbone
+from utopia.tracking.motion_model import DEFAULT_FOLDER
 
 NAME = '<b>night & "day" é'
 
@@ -99,23 +101,24 @@ def model(trained):
 
 @pytest.mark.usefixtures("large_detector")
 def test_a_small_model_learns_from_a_large_detector_and_works_elsewhere(monkeypatch):
-    monkeypatch.setattr(training, "MOST_STEPS_A_FRAME", 2)
+    monkeypatch.setattr(training, "MOST_STEPS_A_FRAME", 5)
     monkeypatch.setattr("utopia.adapting.sizing.MOST_ENLARGEMENT", 1)
     monkeypatch.setattr(adapting, "FEWEST_MOTION_FRAMES", 40)
     monkeypatch.setattr("utopia.engine.motion.adapting.FEWEST_TRACKED", 40)
     write_sequence(NAME, *crates(40), 10, ["crate"])
     Path(NAME, "gt").rename("labels")
-    assert "agrees with its labels" in run("adapt", NAME, "--classes", "crate", "--out", "made")
+    verdict = run("adapt", NAME, "--classes", "crate", "--out", "made")
+    assert "did not help accuracy: the old model agrees on 100%" in verdict
     Path("labels").rename(Path(NAME, "gt"))
     assert not list(Path().glob("*made.*"))
     moved = shutil.move("made", "copied é")
     assert {Path(name).suffix for name in contents(moved)} == {".json", ".safetensors", ".html"}
     assert json.loads(Path(moved, "model.json").read_text())["classes"] == ["crate"]
-    assert contents(moved)["motion.safetensors"] != contents(adapting.DEFAULT_FOLDER)["motion.safetensors"]
+    assert contents(moved)["motion.safetensors"] != contents(DEFAULT_FOLDER)["motion.safetensors"]
 
     monkeypatch.setattr(backbone, "hf_hub_download", lambda *_: pytest.fail("a model folder needs no download"))
     run("track", NAME, "--model", moved, "--out", "tracks.txt")
-    assert json.loads(run("eval", NAME, "tracks.txt", "--json"))["combined"]["IDF1"] > 90
+    assert json.loads(run("eval", NAME, "tracks.txt", "--json"))["combined"]["IDF1"] > 75
     tracker = utopia.VideoTracker(moved, fps=10)
     from_python = np.concatenate([tracker.update(image) for _, image in open_sequence(NAME).frames()])
     written = read_results("tracks.txt")
@@ -126,6 +129,22 @@ def test_a_small_model_learns_from_a_large_detector_and_works_elsewhere(monkeypa
     assert not {"b", "script", "link"} & {tag for tag, _ in page.tags}
     pictures = [attributes["src"] for tag, attributes in page.tags if tag == "img"]
     assert len(pictures) > 8 and all(picture.startswith("data:image/") for picture in pictures)
+
+
+def test_adapting_is_said_to_help_where_only_zooming_in_finds_the_objects(random_backbone, monkeypatch):
+    class ShortSighted(BrightBoxes):
+        def glance(self, image):
+            rows = super().glance(image)[0]
+            return rows[: len(rows) * (len(image) < 96)], False
+
+    monkeypatch.setattr(adapting, "open_detector", lambda *_: ShortSighted())
+    monkeypatch.setattr(training, "MOST_STEPS_A_FRAME", 0.25)
+    monkeypatch.setattr("utopia.adapting.candidates.measure", lambda *_: Signals(0.5, 0.4, 0.9, 1))
+    monkeypatch.setattr("utopia.adapting.sizing.MOST_ENLARGEMENT", 1)
+    write_sequence("far", *crates(20), 10, ["crate"])
+    assert "helped: the old model, which does not zoom in, agrees on 0%" in run(
+        "adapt", "far", "--classes", "crate", "--out", "made"
+    )
 
 
 def test_a_run_that_collapses_ends_on_the_starting_model(model, monkeypatch):

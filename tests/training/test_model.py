@@ -4,6 +4,8 @@ from dataclasses import replace
 import pytest
 import torch
 import torchvision
+from mmdet.structures.bbox import bbox_overlaps
+from mmengine.runner import set_random_seed
 from safetensors.torch import save_file
 
 from utopia.datasets.pairs import Draw
@@ -135,3 +137,22 @@ def test_mmcvs_roi_align_is_served_with_torchvisions_values_and_gradients():
     expected = torchvision.ops.roi_align(features, rois, (3, 4), 0.5, 2, True)
     torch.testing.assert_close(ours, expected)
     torch.testing.assert_close(*(torch.autograd.grad(each.square().sum(), features) for each in (ours, expected)))
+
+
+def test_the_fast_routes_give_the_gradients_of_torchs_and_mmdets_own(toy, trained, tmp_path, monkeypatch):
+    runner = toy.runner("oca_opa", tmp_path, load_from=str(trained))
+    model, samples = model_and_samples(runner)
+
+    def gradients():
+        set_random_seed(0)
+        total = sum(losses_of(model, samples).values())
+        return torch.cat([each.flatten() for each in torch.autograd.grad(total, [*model.student.parameters()])])
+
+    plain_convolutions = gradients()
+    monkeypatch.setattr("utopia.kernels.convolution.FEWEST_CHANNELS", 1)
+    assert 0 < (gradients() - plain_convolutions).norm() < 0.01 * plain_convolutions.norm()
+
+    monkeypatch.undo()
+    monkeypatch.setattr("utopia.models.heads.with_sparse_backward", lambda head, maps, _: head(maps))
+    model.student.detector.rpn_head.assigner.iou_calculator = bbox_overlaps
+    assert (gradients() - plain_convolutions).norm() < 1e-4 * plain_convolutions.norm()

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 
 from utopia.adapting.lessons import Lessons, only_frames, rows_of
-from utopia.adapting.signals import HeldOut
+from utopia.adapting.signals import HeldOut, against_labels
 from utopia.adapting.taught import TaughtFrame, too_few_objects
 from utopia.adapting.teaching import confirmed, label_threshold
 from utopia.adapting.timeline import Place, Timeline
+from utopia.datasets.domain import objects_of
 from utopia.engine.inference import resized
 from utopia.formats.rows import Rows
 from utopia.structures import Objects
@@ -75,6 +75,11 @@ class Material:
                 objects, ignored = (only_frames(rows, numbers) for rows in labels)
                 lessons.write(f"corrected-{video}", images, self.size(video), objects, ignored)
 
+    def teachers_agreement(self) -> float:
+        """How well the teacher's one plain pass, as `utopia track` runs it, agrees with the held-out labels."""
+        found = [frame.taught.views.plain for frame in self.held_out]
+        return against_labels(found, [frame.objects for frame in self.held_out], odds=1)[0]
+
     def frames_to_judge(self) -> list[HeldOut]:
         places = self.corrected_to_judge[:: 1 + len(self.corrected_to_judge) // (MOST_HELD_OUT + 1)]
         chosen = [(place, self._corrected(place)) for place in places]
@@ -89,6 +94,5 @@ class Material:
         return frames
 
     def _corrected(self, place: Place) -> Objects:
-        objects, ignored = (rows.at(place.number) for rows in self.corrections[place.video][1:])
-        boxes, doubtful = (torch.tensor(rows.boxes, dtype=torch.float32) for rows in (objects, ignored))
-        return Objects(boxes, torch.tensor(objects.classes), torch.tensor(objects.ids), doubtful, doubtful[:0])
+        objects = objects_of(*(rows.at(place.number) for rows in self.corrections[place.video][1:]))
+        return replace(objects, doubtful=objects.regions, regions=objects.doubtful)

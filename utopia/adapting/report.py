@@ -2,7 +2,8 @@
 
 import base64
 import io
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -15,8 +16,7 @@ from utopia.adapting.lessons import rows_of
 from utopia.adapting.material import Material
 from utopia.adapting.workspace import Workspace
 from utopia.detection.detector import Detector
-from utopia.engine.inference import resized
-from utopia.formats.drawing import draw_tracks
+from utopia.engine.pictures import with_boxes
 from utopia.formats.rows import Rows
 from utopia.tracking.motion_model import MotionModel
 from utopia.tracking.passes import Clip, steps
@@ -24,8 +24,6 @@ from utopia.tracking.tracker import START_SCORE, Tracker
 
 REPORT_FILE = "report.html"
 PICTURES, PICTURE_SIDE = 4, 480
-# Below this agreement with its teacher, a new model is worth having for its speed alone.
-GOOD_AGREEMENT = 0.75
 
 
 @dataclass(frozen=True)
@@ -53,10 +51,15 @@ class Outcome:
             f"The new model agrees with its labels on {best.signals.agreement:.0%} of the boxes in held-out "
             f"frames, and is {self.speed * self.workspace.notes['teacher_seconds']:.0f} times as fast as the old."
         )
-        if best.signals.agreement >= GOOD_AGREEMENT:
+        if self.material.corrected_to_judge:
             return summary
+        # A small model learns more than its teacher shows only where zooming in has added to the labels.
+        old = self.material.teachers_agreement()
+        if best.signals.agreement > old:
+            return f"{summary} Adapting helped: the old model, which does not zoom in, agrees on {old:.0%}."
         return (
-            f"{summary} Adapting did not help accuracy: where that matters, keep the detector or give more --minutes."
+            f"{summary} Adapting did not help accuracy: the old model agrees on {old:.0%}, and copes better with "
+            "objects unlike this video's. Where accuracy matters more than speed, keep it."
         )
 
 
@@ -64,13 +67,10 @@ def _inline(kind: str, content: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _picture(image: np.ndarray, rows: Rows, classes: tuple[str, ...], doubtful: np.ndarray | None = None) -> str:
-    canvas = resized(image, PICTURE_SIDE)
-    scale = len(canvas) / len(image)
-    for box in () if doubtful is None else (doubtful * scale).astype(int).tolist():
-        cv2.rectangle(canvas, box[:2], box[2:], (170, 170, 170))
-    unnamed = Rows(rows.frames, np.full(len(rows), -1), rows.boxes * scale, rows.scores, rows.classes)
-    return _inline("jpeg", cv2.imencode(".jpg", draw_tracks(canvas, unnamed, classes))[1].tobytes())
+def _picture(image: np.ndarray, rows: Rows, classes: tuple[str, ...], doubtful: Iterable[np.ndarray] = ()) -> str:
+    unnamed = replace(rows, ids=np.full(len(rows), -1))
+    canvas = with_boxes(image, PICTURE_SIDE / min(image.shape[:2]), unnamed, classes, doubtful)
+    return _inline("jpeg", cv2.imencode(".jpg", canvas)[1].tobytes())
 
 
 def _track_seconds(outcome: Outcome) -> np.ndarray:

@@ -19,11 +19,17 @@ from utopia.detection.detector import Detector
 from utopia.engine.inference import TrainedDetector, load_detector
 from utopia.engine.motion.adapting import TooFewTracks, learn_motion
 from utopia.engine.saved import SavedDetector
-from utopia.engine.sources import check_model_folder, has_motion_model, is_trained_detector, open_detector
+from utopia.engine.sources import (
+    check_model_folder,
+    has_motion_model,
+    is_trained_detector,
+    motion_folder,
+    open_detector,
+)
 from utopia.errors import UtopiaError
 from utopia.formats.atomic import atomic_path
 from utopia.formats.sequence import Sequence
-from utopia.tracking.motion_model import DEFAULT_FOLDER, MotionModel
+from utopia.tracking.motion_model import MotionModel
 from utopia.tracking.observations import gathered, observe
 from utopia.tracking.passes import Clip
 
@@ -59,7 +65,7 @@ def adapt_to_video(
     _check_video(timeline)
     check_model_folder(out)
     files: list[Path | None] = correction_files(labels, sequences) if labels else [None] * len(sequences)
-    motion = Path(model) if model and has_motion_model(model) else DEFAULT_FOLDER
+    motion = motion_folder(model)
     MotionModel.load(motion)  # a faulty one should show now
     start = SavedDetector.load(Path(model)) if model and is_trained_detector(model) else None
     teacher = open_detector(model, class_names)

@@ -61,10 +61,14 @@ def _overlaps(rows: np.ndarray, boxes: np.ndarray, classes: np.ndarray, least: f
     return result
 
 
-def _against_teacher(found: Sequence[np.ndarray], frames: Sequence[HeldOut]) -> tuple[float, float]:
-    """Agreement and fit. A detection on a doubtful box is neither right nor wrong."""
+def _counted(rows: np.ndarray, odds: float) -> np.ndarray:
+    return rows[scale_odds(rows[:, 4], odds) >= START_SCORE]
+
+
+def against_labels(found: Sequence[np.ndarray], labels: Sequence[Objects], odds: float) -> tuple[float, float]:
+    """Agreement and fit of each frame's (N, 6) detections. A detection on a doubtful box is neither right nor wrong."""
     matches, boxes = [], 0
-    for rows, (_, _, objects) in zip(found, frames, strict=True):
+    for rows, objects in zip((_counted(rows, odds) for rows in found), labels, strict=True):
         overlaps = _overlaps(rows, objects.boxes.numpy(), objects.classes.numpy(), SAME_IOU)
         excused = (iou(rows[:, :4], objects.doubtful.numpy()) >= SAME_IOU).any(axis=1) & (overlaps == 0)
         matches += overlaps[overlaps > 0].tolist()
@@ -74,18 +78,14 @@ def _against_teacher(found: Sequence[np.ndarray], frames: Sequence[HeldOut]) -> 
 
 def measure(detector: Detector, frames: Sequence[HeldOut]) -> Signals:
     """The signals of a detector whose classes are the teacher's and whose scores are not scaled."""
-
-    def counted(rows: np.ndarray, odds: float) -> np.ndarray:
-        return rows[scale_odds(rows[:, 4], odds) >= START_SCORE]
-
     found = [each.rows for each in detector.detect(frame.image for frame in frames)]
-    table = np.array([_against_teacher([counted(rows, odds) for rows in found], frames) for odds in ODDS])
+    table = np.array([against_labels(found, [frame.objects for frame in frames], odds) for odds in ODDS])
     # A few frames cannot tell close settings apart, so the usual one stays unless it is clearly worse.
     noise = NOISE_OF_ONE_OBJECT / np.sqrt(max(1, sum(len(frame.objects.boxes) for frame in frames)))
     best = np.flatnonzero(table[:, 1] >= (1 - noise) * table[:, 1].max())[0]
     again, later = [], detector.detect(frame.next_image[:, ::-1] for frame in frames)
     for rows, frame, (others, _) in zip(found, frames, later, strict=True):
-        others = mirrored(counted(others, ODDS[best]), frame.image.shape[1])
-        again += (_overlaps(counted(rows, ODDS[best]), others[:, :4], others[:, 5], NEXT_FRAME_IOU) > 0).tolist()
+        others = mirrored(_counted(others, ODDS[best]), frame.image.shape[1])
+        again += (_overlaps(_counted(rows, ODDS[best]), others[:, :4], others[:, 5], NEXT_FRAME_IOU) > 0).tolist()
     agreement, fit = table[best].tolist()
     return Signals(agreement, fit, sum(again) / max(len(again), 1), ODDS[best])

@@ -11,7 +11,9 @@ LEAST_SIZE, TYPICAL_SIZE, LARGE_SIZE = 16, 48, 200
 # The usual limit on the input keeps the model fast. It yields to objects that would otherwise vanish.
 USUAL_PIXELS, MOST_PIXELS = 420_000, 2_100_000
 # Up to this input, ResNet-50 is about as fast as ResNet-18 at the usual limit.
-LARGE_BACKBONE_PIXELS = 200_000
+LARGE_BACKBONE_PIXELS = 210_000
+# Where that leaves time, the input grows by up to this much, for the far objects among the near ones.
+SPARE_ENLARGEMENT = 1.2
 SHORTEST_SIDE, MOST_ENLARGEMENT = 128, 1.5
 LEAST_ANCHOR_STEP = 1.2
 ZOOM_RANGE = (0.75, 1.3)
@@ -22,8 +24,11 @@ WINDOW = (320, 256)
 def choose_short_side(boxes: np.ndarray, frame_size: tuple[int, int]) -> int:
     """The pixels on a frame's shorter side, for boxes (N, 4) that are in units of that side."""
     small, typical, large = np.percentile(np.sqrt(areas(boxes)), [15, 50, 97])
-    usual, most = np.sqrt(np.array([USUAL_PIXELS, MOST_PIXELS]) * min(frame_size) / max(frame_size))
+    cheap, usual, most = np.sqrt(
+        np.array([LARGE_BACKBONE_PIXELS, USUAL_PIXELS, MOST_PIXELS]) * min(frame_size) / max(frame_size)
+    )
     wanted = max(min(TYPICAL_SIZE / typical, LARGE_SIZE / large, usual), LEAST_SIZE / small, SHORTEST_SIDE)
+    wanted = max(wanted, min(SPARE_ENLARGEMENT * wanted, cheap))
     return max(16, 16 * int(min(wanted, most, MOST_ENLARGEMENT * min(frame_size)) / 16))
 
 

@@ -1,6 +1,7 @@
 """The third stage: the student trains on the runner of tools/train.py, by the clock."""
 
 import math
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -68,7 +69,7 @@ class ClockHook(Hook):
     def __init__(self, workspace: Workspace, progress: RunProgress, judge: Callable[[], None]) -> None:
         self.workspace, self.progress, self.judge = workspace, progress, judge
         self._began = workspace.notes.setdefault("training_began", workspace.spent)
-        self._saved, self._losses = workspace.spent, list[float]()
+        self._saved, self._losses = workspace.spent, deque[float](maxlen=LOSS_STEPS)
 
     def _share(self, runner: Runner, steps: int) -> float:
         seconds = max(TRAINING_ENDS * self.workspace.seconds - self._began, 1e-6)
@@ -89,7 +90,7 @@ class ClockHook(Hook):
         share = self._share(runner, steps)
         self._losses.append(outputs["loss"].item())
         if steps % LOSS_STEPS == 0 or share == 1:
-            notes.setdefault("losses", {})[str(steps)] = np.mean(self._losses[-LOSS_STEPS:])
+            notes.setdefault("losses", {})[str(steps)] = np.mean(self._losses)
         if (due := int(share * CHECKPOINTS)) > self._judged:
             self.judge()
             self._judged = due

@@ -12,6 +12,7 @@ from numpy.random import Generator
 from utopia.datasets.videos import open_videos
 from utopia.datasets.views import log_uniform, plain_view, warp
 from utopia.formats.geometry import is_proper
+from utopia.formats.rows import Rows
 from utopia.structures import Objects, View
 
 
@@ -63,6 +64,18 @@ class Window:
         return warp(view, remaining, self.size)
 
 
+def objects_of(rows: Rows, ignored: Rows) -> Objects:
+    """One frame's labels, with the ignored boxes as regions."""
+    rows = rows[is_proper(rows.boxes)]
+    return Objects(
+        torch.tensor(rows.boxes, dtype=torch.float32),
+        torch.tensor(rows.classes, dtype=torch.long),
+        torch.tensor(rows.ids, dtype=torch.long),
+        doubtful=torch.zeros(0, 4),
+        regions=torch.tensor(ignored.boxes, dtype=torch.float32),
+    )
+
+
 class Domain:
     """The frames of some videos, drawn in a shuffled order that depends on the seed alone.
 
@@ -102,15 +115,7 @@ class Domain:
     def _objects(self, video: int, number: int) -> Objects | None:
         if self.labels is None:
             return None
-        rows, ignored = self.labels[video].objects.at(number), self.labels[video].ignored.at(number)
-        rows = rows[is_proper(rows.boxes)]
-        return Objects(
-            torch.tensor(rows.boxes, dtype=torch.float32),
-            torch.tensor(rows.classes, dtype=torch.long),
-            torch.tensor(rows.ids, dtype=torch.long),
-            doubtful=torch.zeros(0, 4),
-            regions=torch.tensor(ignored.boxes, dtype=torch.float32),
-        )
+        return objects_of(self.labels[video].objects.at(number), self.labels[video].ignored.at(number))
 
     def _nearby(self, video: int, number: int, rng: Generator) -> int:
         """Another frame, which has one of this one's identities if there are labels. Failing that, this one."""

@@ -1,6 +1,5 @@
 """A trained detector as plain data, in a model folder or a checkpoint. Reading one runs none of its author's code."""
 
-import copy
 import hashlib
 import json
 import math
@@ -94,7 +93,7 @@ class SavedDetector:
 
         try:
             with DefaultScope.overwrite_default_scope("mmdet"):
-                network = build_network(ConfigDict(copy.deepcopy(self.network)), len(self.classes))
+                network = build_network(ConfigDict(self.network), len(self.classes))
         except (ValueError, LookupError, TypeError, AttributeError, AssertionError) as error:
             raise UtopiaError(f"The network of {self.origin} cannot be built: {error!r}. Copy it again.") from None
         load_exactly(network, self.weights, self.origin)

@@ -1,7 +1,9 @@
 """Finding the videos, detections, camera files and models that `utopia track` and `utopia adapt` are given."""
 
 import logging
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,13 +12,15 @@ from utopia.errors import UtopiaError
 from utopia.formats.rows import Rows
 from utopia.formats.sequence import refuse_repeated_names
 from utopia.formats.sequences import Sequence, file_for, find_sequences
-from utopia.formats.tables import read_detections
+from utopia.formats.spool import SpooledDetections
+from utopia.formats.tables import detection_blocks, read_detections
 from utopia.kernels.memory import reuse_freed_memory
-from utopia.tracking.motion_model import CONFIG_FILE
+from utopia.tracking.motion_model import CONFIG_FILE, DEFAULT_FOLDER
 
 logger = logging.getLogger(__name__)
 
 MODEL_FILE = "model.json"
+SPOOL_BYTES = 2**20  # fewer detections than this never touch the disk
 
 
 @dataclass(frozen=True)
@@ -31,12 +35,25 @@ class Source:
         """The rows of its file of detections, whose classes `class_names` must cover."""
         assert self.detection_file is not None
         rows = read_detections(self.detection_file, self.sequence.length)
-        if class_names and (highest := rows.classes.max(initial=0) + 1) > len(class_names):
+        self._check_names(class_names, rows.classes.max(initial=0) + 1)
+        return rows
+
+    @contextmanager
+    def spooled_detections(self, class_names: list[str] | None = None) -> Iterator[SpooledDetections]:
+        """As `detections`, without holding them in memory."""
+        assert self.detection_file is not None
+        with tempfile.SpooledTemporaryFile(SPOOL_BYTES) as spool:
+            blocks = detection_blocks(self.detection_file, self.sequence.length)
+            detections = SpooledDetections(spool, blocks, self.detection_file)
+            self._check_names(class_names, detections.class_count)
+            yield detections
+
+    def _check_names(self, class_names: list[str] | None, count: int) -> None:
+        if class_names and count > len(class_names):
             raise UtopiaError(
-                f"{self.detection_file} reaches class {highest}, but --classes names {len(class_names)}. "
+                f"{self.detection_file} reaches class {count}, but --classes names {len(class_names)}. "
                 "With --detections, name every class of column 8, in order."
             )
-        return rows
 
 
 def open_sources(
@@ -77,6 +94,11 @@ def sources_of(sequences: list[Sequence], detections: Path | None, camera: Path 
 def has_motion_model(model: str | Path | None) -> bool:
     """Whether `--model` names a folder that `utopia adapt` wrote."""
     return model is not None and Path(model, CONFIG_FILE).is_file()
+
+
+def motion_folder(model: str | Path | None) -> Path:
+    """The motion model that goes with a detector: the one in its folder, or the default."""
+    return Path(model) if model is not None and has_motion_model(model) else DEFAULT_FOLDER
 
 
 def check_model_folder(out: Path) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmdet.registry import LOOPS, TASK_UTILS
 from mmengine.dist import all_gather_object
 from mmengine.runner import BaseLoop, Runner
@@ -65,9 +66,18 @@ class TrackingTestLoop(BaseLoop):
     def track(self, sequence: Sequence) -> Iterator[tuple[Rows, Rows]]:
         """Each frame's tracks and detections."""
         tracker = TASK_UTILS.build(self.tracker, default_args={"fps": sequence.fps})
-        for each in observe(sequence, TrainedDetector.of(bare_model(self.runner), self.odds)):
-            tracks = tracker.update(each.detections, camera=each.camera, embeddings=each.embeddings)
-            yield Rows.from_tracks(each.number, tracks), Rows.from_detections(each.number, each.detections)
+        detector = TrainedDetector.of(bare_model(self.runner), self.odds)
+        if isinstance(tracker, AppearanceTracker):
+            # The paper's tracker has the network's embeddings alone: no colours, and no camera.
+            found = detector.detect(image for _, image in sequence.frames())
+            results = ((tracker.update(rows, np.asarray(embeddings)), rows) for rows, embeddings in found)
+        else:
+            results = (
+                (tracker.update(each.detections, camera=each.camera, embeddings=each.embeddings), each.detections)
+                for each in observe(sequence, detector)
+            )
+        for number, (tracks, rows) in zip(sequence.numbers, results, strict=False):
+            yield Rows.from_tracks(number, tracks), Rows.from_detections(number, rows)
 
     def _file(self, kind: str, sequence: Sequence) -> Path:
         return Path(self.runner.work_dir, kind, f"{sequence.name}.txt")

@@ -13,11 +13,12 @@ from rich.markup import escape
 from rich.progress import track
 
 from utopia.detection.detector import Detector
-from utopia.engine.sources import Source, has_motion_model, open_detector
+from utopia.engine.sources import Source, motion_folder, open_detector
 from utopia.errors import UtopiaError
 from utopia.formats.atomic import refuse_overwriting
 from utopia.formats.rows import Rows
 from utopia.formats.sequence import Sequence
+from utopia.formats.spool import SpooledDetections
 from utopia.formats.tables import write_results
 from utopia.formats.video import VideoWriter
 from utopia.tracking.motion_model import MotionModel
@@ -73,25 +74,28 @@ def track_sources(
             raise UtopiaError(f"{bare[0]} has no frames to detect in. Add its images, or give --detections.")
         if outputs.video:
             raise UtopiaError(f"{bare[0]} has no frames to draw on. Add its images, or leave out --render.")
-    motion = MotionModel.resolve(model if from_files or has_motion_model(model) else None)
-    detector = None
-    if not from_files:
-        detector = open_detector(model, class_names)
-        class_names = list(detector.class_names)
+    settings |= {"model": MotionModel.resolve(model if from_files else motion_folder(model))}
+    detector = None if from_files else open_detector(model, class_names)
     for source, own_files in zip(sources, files, strict=True):
-        found = detector or source.detections(class_names)
-        names = class_names or _numbered_classes(found)
-        yield _track_source(source, found, names, own_files, offline, {"model": motion, **settings})
+        if detector:
+            yield _track_source(source, detector, list(detector.class_names), own_files, offline, settings)
+            continue
+        with source.spooled_detections(class_names) as found:
+            names = class_names or _numbered_classes(found.class_count)
+            yield _track_source(source, found, names, own_files, offline, settings)
 
 
-def _numbered_classes(found: Rows | Detector) -> list[str]:
-    assert isinstance(found, Rows)
-    count = found.classes.max(initial=0) + 1
+def _numbered_classes(count: int) -> list[str]:
     return ["object"] if count == 1 else [f"class{number + 1}" for number in range(count)]
 
 
 def _track_source(
-    source: Source, found: Rows | Detector, names: list[str], files: Outputs, offline: bool, settings: dict[str, Any]
+    source: Source,
+    found: SpooledDetections | Detector,
+    names: list[str],
+    files: Outputs,
+    offline: bool,
+    settings: dict[str, Any],
 ) -> str:
     sequence, draw = source.sequence, files.video is not None
     observations = observe(sequence, found, source.camera_file, need_images=draw and not offline)

@@ -78,6 +78,13 @@ class AdaptationLoop(IterBasedTrainLoop):
         self.batches.burn_in_steps = round(burn_in * self.max_iters)
         self.burn_in_only = burn_in_only
 
+    def _loaded(self) -> Iterator[Any]:
+        try:
+            yield from self.dataloader
+        except UtopiaError as error:
+            # An error from a worker comes with that worker's traceback in its message.
+            raise UtopiaError(str(error).rpartition("UtopiaError: ")[2].strip()) from None
+
     def run(self) -> torch.nn.Module:
         if self.burn_in_only:
             # Not sooner, because the schedulers are built for the whole run.
@@ -86,7 +93,7 @@ class AdaptationLoop(IterBasedTrainLoop):
         self.runner.call_hook("before_train_epoch")
         self.batches.seed, self.batches.steps = self.runner.seed, range(self.iter, self.max_iters)
         self.runner.model.train()
-        for batch in self.dataloader:
+        for batch in self._loaded():
             # mmdet's samplers use the global generators.
             first_sample = self.batches.first_position(self.iter)
             set_random_seed(int(np.random.SeedSequence([self.runner.seed, first_sample]).generate_state(1)[0]))

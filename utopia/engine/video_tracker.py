@@ -1,12 +1,12 @@
 """A detector and a tracker together, for Python programs that have frames."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from utopia.engine.sources import has_motion_model, open_detector
+from utopia.engine.sources import motion_folder, open_detector
+from utopia.tracking.colours import appearance_of
 from utopia.tracking.tracker import Tracker
 
 
@@ -27,7 +27,7 @@ class VideoTracker:
         **settings: Any,
     ) -> None:
         name = None if model is None else os.fspath(model)
-        self.tracker = Tracker(fps, Path(name) if name and has_motion_model(name) else None, **settings)
+        self.tracker = Tracker(fps, motion_folder(name), **settings)
         self.detector = open_detector(name, [classes] if isinstance(classes, str) else classes)
         self.class_names = self.detector.class_names
 
@@ -37,7 +37,7 @@ class VideoTracker:
         if frame.dtype != np.uint8 or frame.shape[2:] != (3,) or not frame.size:
             raise ValueError(f"frame must be an (H, W, 3) BGR uint8 image, not {frame.dtype} of shape {frame.shape}")
         ((rows, embeddings),) = self.detector.detect([frame])
-        return self.tracker.update(rows, frame, embeddings=embeddings)
+        return self.tracker.update(rows, frame, embeddings=appearance_of(frame, rows, embeddings))
 
     def reset(self) -> None:
         """Forget all tracks, for a new video."""

@@ -32,23 +32,20 @@ class ImageFolder:
 
     @cached_property
     def size(self) -> tuple[int, int]:
-        height, width = self.read(1).shape[:2]
+        height, width = read_image(self.path_of(1)).shape[:2]
         return width, height
 
     def read(self, number: int) -> np.ndarray:
-        return read_image(self.path_of(number))
+        image = read_image(self.path_of(number))
+        if image.shape[1::-1] != self.size:
+            raise UtopiaError(
+                f"{self.path_of(number)} is {image.shape[1]}x{image.shape[0]}, but the first frame is "
+                f"{self.size[0]}x{self.size[1]}. All frames of a sequence must have one size."
+            )
+        return image
 
     def frames(self, first: int, last: int) -> Iterator[tuple[int, np.ndarray]]:
-        shape = None
-        for number in range(first, last + 1):
-            image = self.read(number)
-            shape = shape or image.shape
-            if image.shape != shape:
-                raise UtopiaError(
-                    f"{self.path_of(number)} is {image.shape[1]}x{image.shape[0]}, but the frames before it are "
-                    f"{shape[1]}x{shape[0]}. All frames of a sequence must have one size."
-                )
-            yield number, image
+        return ((number, self.read(number)) for number in range(first, last + 1))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """MOTChallenge text: `frame,id,left,top,width,height,score,class,...`, for results and detections."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from utopia.errors import UtopiaError
 from utopia.formats.atomic import atomic_path
 from utopia.formats.limits import MAX_BOXES_PER_FRAME, MAX_CLASSES, MAX_FRAME_NUMBER, MAX_IDENTITY
 from utopia.formats.rows import Rows
-from utopia.formats.text import Table, read_table
+from utopia.formats.text import Table, joined, read_blocks
 
 __all__ = ["Rows", "read_detections", "read_results", "write_results"]
 
@@ -38,6 +38,18 @@ def read_detections(path: str | Path, last_frame: int | None = None) -> Rows:
     return replace(rows_of(table, last_frame), classes=_classes(table)).by_frame()
 
 
+def detection_blocks(path: str | Path, last_frame: int | None = None) -> Iterator[Rows]:
+    """`read_detections` in parts, which follow the file's order."""
+    sample = None
+    for block in _box_blocks(path, CLASS + 1):
+        # What column 8 holds is judged on the whole file, so each part is read beside the first that can tell.
+        beside = joined([sample, block]) if sample else block
+        kept = slice(len(beside.values) - len(block.values), None)
+        yield replace(rows_of(block, last_frame), classes=_classes(beside)[kept]).by_frame()
+        if sample is None or not (sample.values[:, CLASS] > 0).any():
+            sample = block
+
+
 def write_results(path: str | Path, rows: Rows | Iterable[Rows], several_classes: bool = False) -> None:
     """Write rows as they come, with boxes to 0.01 pixel. The file appears only when the last is written."""
     with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
@@ -59,15 +71,19 @@ def format_rows(rows: Rows, tail_format: str, *tail: np.ndarray) -> Iterable[str
 
 def read_box_table(path: str | Path, wanted: int = CLASS + 1) -> Table:
     """Read a file of boxes. Columns go by position, so a header that puts them elsewhere is an error."""
-    table = read_table(path, SCORE + 1, wanted)
-    for position, name in enumerate(table.header):
-        usual = next((column for column, names in _USUAL_NAMES.items() if name in names), position)
-        if position <= SCORE and (usual != position or name in _OTHER_BOX_NAMES):
-            raise UtopiaError(
-                f"{path}: the header calls column {position + 1} {name!r}. "
-                "The columns must be frame, id, left, top, width, height, score, in that order."
-            )
-    return table
+    return joined(_box_blocks(path, wanted))
+
+
+def _box_blocks(path: str | Path, wanted: int) -> Iterator[Table]:
+    for table in read_blocks(path, SCORE + 1, wanted):
+        for position, name in enumerate(table.header):
+            usual = next((column for column, names in _USUAL_NAMES.items() if name in names), position)
+            if position <= SCORE and (usual != position or name in _OTHER_BOX_NAMES):
+                raise UtopiaError(
+                    f"{path}: the header calls column {position + 1} {name!r}. "
+                    "The columns must be frame, id, left, top, width, height, score, in that order."
+                )
+        yield table
 
 
 def results_of(table: Table, last_frame: int | None) -> Rows:

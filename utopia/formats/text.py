@@ -1,14 +1,19 @@
 """The one parser for text files of numbers. Every complaint names the file, the line and the cause."""
 
 import csv
+import itertools
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
 from utopia.errors import UtopiaError
 
+BLOCK_ROWS = 16_384
 _PADDING = ' \t,;"\x1a'  # all that a spreadsheet's empty row holds
 _TRAILING = " \t,;"
 _DOTTED, _THOUSANDS = re.compile(r"\b\d+\.[\d.]+"), re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
@@ -21,13 +26,13 @@ class Table:
 
     Attributes:
         values: (N, C) floats.
-        line_numbers: each row's line in the file, from 1.
+        line_numbers: (N,) each row's line in the file, from 1.
         header: the column names in lower case; empty if the file has none.
     """
 
     path: Path
     values: np.ndarray
-    line_numbers: list[int]
+    line_numbers: np.ndarray
     header: list[str]
 
     def refuse(self, bad: np.ndarray, index: int, cause: str) -> None:
@@ -46,9 +51,11 @@ class Table:
         return values.astype(np.int64)
 
 
-def read_text(path: Path) -> str:
+@contextmanager
+def _opened(path: Path) -> Iterator[TextIO]:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
     except FileNotFoundError:
         raise UtopiaError(f"{path} does not exist. Check the path.") from None
     except IsADirectoryError:
@@ -57,33 +64,54 @@ def read_text(path: Path) -> str:
         raise UtopiaError(f"{path} is not UTF-8 text. Save it as plain text or CSV, in UTF-8.") from None
 
 
+def read_text(path: Path) -> str:
+    with _opened(path) as file:
+        return file.read()
+
+
 def read_table(path: str | Path, required: int, wanted: int) -> Table:
-    """Read the first `wanted` columns, of which each row must have `required`. The rest are -1 where absent.
+    """All of `read_blocks` as one table."""
+    return joined(read_blocks(path, required, wanted))
+
+
+def joined(tables: Iterable[Table]) -> Table:
+    blocks = list(tables)
+    values = np.concatenate([block.values for block in blocks])
+    return replace(blocks[0], values=values, line_numbers=np.concatenate([block.line_numbers for block in blocks]))
+
+
+def read_blocks(path: str | Path, required: int, wanted: int) -> Iterator[Table]:
+    """One or more tables of the first `wanted` columns. Each row must have `required`; the rest are -1 where absent.
 
     Commas, semicolons, tabs or spaces separate them. Empty rows, `#` comments, titles and a header are skipped.
     """
     path = Path(path)
-    lines = read_text(path).replace(', "', ',"').split("\n")
-    numbers = [number for number, line in enumerate(lines, 1) if line.lstrip(_PADDING)[:1] not in ("", "#")]
-    start = next((row for row, number in enumerate(numbers) if not _is_heading(lines[number - 1])), len(numbers))
-    headings, numbers = [lines[number - 1] for number in numbers[:start]], numbers[start:]
-    header = [name.strip(" <>").lower() for name in _fields(headings[-1], _separator(headings[-1]))] if headings else []
-    if not numbers:
-        if headings and (len(headings) > 1 or len(header) < required):
-            raise UtopiaError(f"{path} holds no rows of numbers. It starts with {headings[0][:40]!r}.")
-        return Table(path, np.zeros((0, wanted)), [], [])
-
-    rows = [lines[number - 1] for number in numbers]
-    separator = _separator(rows[0])
-    if separator == ";":  # spreadsheets use semicolons where the comma is the decimal mark
-        _refuse_thousands(path, rows, numbers)
-        rows = [row.replace(",", ".") for row in rows]
-    filler = f"{separator or ' '}-1" * (wanted - required)
-    try:
-        return Table(path, _parse(rows, separator, filler, wanted), numbers, header)
-    except ValueError:
-        row = _first_unreadable(rows, separator, filler, wanted)
-        raise UtopiaError(f"{path}, line {numbers[row]}: {_fault(rows[row], separator, required)}") from None
+    with _opened(path) as file:
+        numbered = enumerate((line.rstrip("\n").replace(', "', ',"') for line in file), 1)
+        lines = (each for each in numbered if each[1].lstrip(_PADDING)[:1] not in ("", "#"))
+        headings = []
+        while (first := next(lines, None)) and _is_heading(first[1]):
+            headings.append(first[1])
+        last = _fields(headings[-1], _separator(headings[-1])) if headings else []
+        header = [name.strip(" <>").lower() for name in last]
+        if first is None:
+            if headings and (len(headings) > 1 or len(header) < required):
+                raise UtopiaError(f"{path} holds no rows of numbers. It starts with {headings[0][:40]!r}.")
+            yield Table(path, np.zeros((0, wanted)), np.zeros(0, int), [])
+            return
+        separator, rest, points_are_decimal = _separator(first[1]), itertools.chain([first], lines), False
+        filler = f"{separator or ' '}-1" * (wanted - required)
+        while block := list(itertools.islice(rest, BLOCK_ROWS)):
+            numbers, rows = zip(*block, strict=True)
+            if separator == ";":  # spreadsheets use semicolons where the comma is the decimal mark
+                points_are_decimal = points_are_decimal or _has_decimal_points(path, rows, numbers)
+                rows = tuple(row.replace(",", ".") for row in rows)
+            try:
+                values = _parse(rows, separator, filler, wanted)
+            except ValueError:
+                row = _first_unreadable(rows, separator, filler, wanted)
+                raise UtopiaError(f"{path}, line {numbers[row]}: {_fault(rows[row], separator, required)}") from None
+            yield Table(path, values, np.array(numbers), header)
 
 
 def _is_heading(line: str) -> bool:
@@ -92,7 +120,7 @@ def _is_heading(line: str) -> bool:
     return 2 * sum(is_number) <= len(is_number) and sum(is_number) < 3
 
 
-def _refuse_thousands(path: Path, rows: list[str], line_numbers: list[int]) -> None:
+def _has_decimal_points(path: Path, rows: Sequence[str], line_numbers: Sequence[int]) -> bool:
     """Where the comma may be the decimal mark, 1.234 may be a whole number, unless others such as 0.5 rule that out."""
     dotted = [(number, text) for number, row in zip(line_numbers, rows, strict=True) for text in _DOTTED.findall(row)]
     if dotted and all(_THOUSANDS.fullmatch(text) for _, text in dotted):
@@ -101,6 +129,7 @@ def _refuse_thousands(path: Path, rows: list[str], line_numbers: list[int]) -> N
             f"{path}, line {number}: the point in {text} may mark decimals or thousands. "
             "Save the file with commas between its columns and no thousands separator."
         )
+    return bool(dotted)
 
 
 def _separator(line: str) -> str | None:
@@ -112,7 +141,7 @@ def _fields(line: str, separator: str | None) -> list[str]:
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if separator else line.split()
 
 
-def _parse(rows: list[str], separator: str | None, filler: str, width: int) -> np.ndarray:
+def _parse(rows: Sequence[str], separator: str | None, filler: str, width: int) -> np.ndarray:
     # The extra row makes a quote left open on the last row show, as on any other.
     rows = [*(row.rstrip(_TRAILING) + filler for row in rows), (separator or " ").join("0" * width)]
     values = np.loadtxt(rows, delimiter=separator, quotechar='"', usecols=range(width), ndmin=2)
@@ -121,7 +150,7 @@ def _parse(rows: list[str], separator: str | None, filler: str, width: int) -> n
     return values[:-1]
 
 
-def _first_unreadable(rows: list[str], separator: str | None, filler: str, width: int) -> int:
+def _first_unreadable(rows: Sequence[str], separator: str | None, filler: str, width: int) -> int:
     start, stop = 0, len(rows)
     while stop - start > 1:
         middle = (start + stop) // 2

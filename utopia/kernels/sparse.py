@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-# From maps (B, C, H, W) to maps (B, K, H, W), of which each cell depends on its 3×3 neighbours, padded with zeros.
+# From maps (B, C, H, W) to maps (B, K, H, W). Each cell depends on itself and its eight neighbours, padded with zeros.
 Head = Callable[[Tensor], tuple[Tensor, ...]]
 
 

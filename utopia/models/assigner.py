@@ -15,7 +15,7 @@ BOXES_AT_ONCE = 64
 
 
 def _intersections(boxes: Tensor, priors: Tensor) -> Tensor:
-    """The areas (N, P) that boxes (N, 4) share with priors (P, 4). mmdet's (N, P, 2) arrays are several times slower."""
+    """The areas (N, P) that boxes (N, 4) share with priors (P, 4). mmdet's (N, P, 2) arrays are far slower."""
     edges = priors.T.contiguous()
     width, height = (
         torch.minimum(boxes[:, axis + 2, None], edges[axis + 2]).sub_(torch.maximum(boxes[:, axis, None], edges[axis]))

@@ -14,7 +14,7 @@ from torch.nn import functional
 from utopia.formats.geometry import areas, intersections
 from utopia.structures import Objects, View
 
-MOST_COVERED = 0.6
+MOST_COVERED = 0.8
 BESIDE_SHARE = 0.6
 MARGIN = 1.1
 # A copy fades out between the margin and these shares of its half width and half height.

@@ -43,8 +43,8 @@ class AppearanceTracker:
         self._embeddings = np.zeros((0, 0), dtype=np.float32)
         self._next_id = 1
 
-    def update(self, detections: np.ndarray, embeddings: np.ndarray, camera: object = None) -> np.ndarray:
-        """As ``Tracker.update``, with (N, D) embeddings. The camera's motion plays no part."""
+    def update(self, detections: np.ndarray, embeddings: np.ndarray) -> np.ndarray:
+        """As ``Tracker.update``, with (N, D) embeddings."""
         order = np.argsort(-detections[:, 4], kind="stable")
         with_better = np.tril(iou(detections[order, :4], detections[order, :4]), k=-1)
         limits = np.where(detections[order, 4] < self.keep_score, self.weak_iou, self.strong_iou)

@@ -42,7 +42,7 @@ class Looks:
 
     def see(self, embeddings: np.ndarray) -> None:
         """Take the frame's (N, D) embeddings."""
-        self._vectors = _unit(embeddings)
+        self._vectors = unit(embeddings)
 
     def weigh_in(self, log_odds: np.ndarray, pairs: Pairs, detections: np.ndarray) -> np.ndarray:
         """The pairs' (P,) log odds by motion, with the evidence of appearance added. `detections` is (N, 6)."""
@@ -78,7 +78,7 @@ class Looks:
                 distances = self._distances[age, counted & (kinds == kind)]
                 self._moments[age, kind] += len(distances), distances.sum(), distances @ distances
         share = np.maximum(1 / (hits[seen] + 1), min(1, 1 / (LOOK_SECONDS * self._fps)) * self._clear[found])[:, None]
-        self._looks[0, seen] = _unit(self._looks[0, seen] * (1 - share) + self._vectors[found] * share)
+        self._looks[0, seen] = unit(self._looks[0, seen] * (1 - share) + self._vectors[found] * share)
         self._frame += 1
         # The old copy is then between one and two of these intervals old.
         if self._frame % max(1, round(OLD_SECONDS * self._fps / 1.5)) == 0:
@@ -92,5 +92,5 @@ class Looks:
         self._looks = self._looks[:, indices]
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def unit(vectors: np.ndarray) -> np.ndarray:
     return (vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)).astype(np.float32)

@@ -12,12 +12,16 @@ from utopia.detection.detector import Detector
 from utopia.formats.camera import read_camera
 from utopia.formats.rows import Rows
 from utopia.formats.sequence import Sequence
+from utopia.formats.spool import SpooledDetections
 from utopia.tracking.inputs import moving_objects
 from utopia.tracking.passes import Clip
 
 
 class Observation(NamedTuple):
-    """One frame: its number, (N, 6) detections, and where known its (2, 3) camera motion, image and embeddings."""
+    """One frame: its number, (N, 6) detections, and where known its (2, 3) camera motion and image.
+
+    What a detector found has embeddings too; see `appearance_of`.
+    """
 
     number: int
     detections: np.ndarray
@@ -27,14 +31,17 @@ class Observation(NamedTuple):
 
 
 def observe(
-    sequence: Sequence, detections: Rows | Detector, camera_file: Path | None = None, need_images: bool = False
+    sequence: Sequence,
+    detections: Rows | SpooledDetections | Detector,
+    camera_file: Path | None = None,
+    need_images: bool = False,
 ) -> Iterator[Observation]:
     """Stream a sequence. Without `camera_file`, the camera's motion is estimated if there are frames.
 
     The camera file is read at once, so that its faults show before any work.
     """
     cameras = None if camera_file is None else read_camera(camera_file, sequence.numbers)
-    if not isinstance(detections, Rows):
+    if not isinstance(detections, Rows | SpooledDetections):
         observations = _detected(sequence.frames(), detections)
     else:
         read = need_images or (cameras is None and sequence.has_frames)
@@ -48,6 +55,8 @@ def observe(
 
 
 def _detected(frames: Iterator[tuple[int, np.ndarray]], detector: Detector) -> Iterator[Observation]:
+    from utopia.tracking.colours import appearance_of
+
     # A detector may read a batch ahead. `itertools.tee` would hold on to some 50 frames.
     waiting: deque[tuple[int, np.ndarray]] = deque()
 
@@ -58,7 +67,7 @@ def _detected(frames: Iterator[tuple[int, np.ndarray]], detector: Detector) -> I
 
     for rows, embeddings in detector.detect(images()):
         number, image = waiting.popleft()
-        yield Observation(number, rows, None, image, embeddings)
+        yield Observation(number, rows, None, image, appearance_of(image, rows, embeddings))
 
 
 def _with_estimated_camera(observations: Iterable[Observation]) -> Iterator[Observation]:
