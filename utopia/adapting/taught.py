@@ -20,7 +20,7 @@ from utopia.formats.images import read_image, write_jpeg
 from utopia.kernels.threads import map_on_cores
 
 # The teacher stops at the first share of the budget, or at the second if it has too few frames by then.
-TEACHING_SHARE, LAST_CHANCE_SHARE = 0.3, 0.6
+TEACHING_SHARE, LAST_CHANCE_SHARE = 0.45, 0.65
 FEWEST_FRAMES, MOST_FRAMES = 6, 600
 EMPTY_FRAMES_TO_GIVE_UP = 16
 
