@@ -55,7 +55,7 @@ def measure(*arguments: str) -> tuple[float, float]:
     script = (
         "import resource, subprocess, sys, time; began = time.perf_counter();"
         "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-        "print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000)"
+        "print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
     )
     seconds, megabytes = subprocess.check_output([sys.executable, "-c", script, sys.executable, *arguments]).split()
     return float(seconds), float(megabytes)

@@ -27,6 +27,7 @@ from utopia.evaluation.scoring import score
 from utopia.formats.rows import Rows
 from utopia.formats.sequence import Sequence
 from utopia.formats.sequences import find_sequences
+from utopia.kernels.memory import reuse_freed_memory
 from utopia.tracking.appearance import AppearanceTracker
 from utopia.tracking.observations import observe
 from utopia.tracking.tracker import Tracker
@@ -42,6 +43,8 @@ def scores_of(sequence: Sequence, frames: list[np.ndarray]) -> dict[str, float]:
 
 
 def adapt(sequence: Sequence, folder: Path, minutes: float) -> dict[str, Any]:
+    reuse_freed_memory()  # as the command does
+
     def keep(candidates: list[Candidate]) -> None:
         for each in candidates:
             shutil.copytree(each.folder, folder / f"checkpoints/{each.step}", dirs_exist_ok=True)
@@ -50,7 +53,7 @@ def adapt(sequence: Sequence, folder: Path, minutes: float) -> dict[str, Any]:
 
     began = time.monotonic()
     verdict = adapt_to_video([sequence.half("first")], folder / "model", None, ["person"], minutes, inspect=keep)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024**2
     return {"seconds": round(time.monotonic() - began), "peak GB": round(peak, 1), "verdict": verdict}
 
 

@@ -84,7 +84,7 @@ def adapt(videos: Path, options: dict[str, Any]) -> str:
     """Run `utopia adapt`, and say how long it took, start-up included."""
     flags = [str(part) for name, value in options.items() if value for part in (f"--{name}", value)]
     before = os.times()
-    command = [sys.executable, "-c", "from utopia.cli.main import app; app()", "adapt", str(videos), *flags]
+    command = [sys.executable, "-m", "utopia", "adapt", str(videos), *flags]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     after = os.times()
     return f"{sum(after[2:4]) - sum(before[2:4]):.0f} s of CPU, {after.elapsed - before.elapsed:.0f} s by the clock"

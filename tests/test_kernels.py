@@ -1,5 +1,6 @@
 """Each fast route against torch's or torchvision's own operator, in values and gradients."""
 
+import os
 import platform
 import subprocess
 import sys
@@ -84,5 +85,6 @@ for _ in range(2):
     len(b"x" * 100_000_000)
 print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
 """
-    page_faults = int(subprocess.check_output([sys.executable, "-c", script], env=environment))
+    untuned = {name: value for name, value in os.environ.items() if not name.startswith(("MALLOC_", "GLIBC_"))}
+    page_faults = int(subprocess.check_output([sys.executable, "-c", script], env=untuned | environment))
     assert (page_faults < 10) == reused

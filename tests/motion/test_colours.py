@@ -16,7 +16,9 @@ def test_a_histogram_equals_the_count_of_pixels_in_the_nearest_bins():
     np.testing.assert_allclose(found**2, expected, atol=0.015)
 
 
-@pytest.mark.parametrize("box", [[-50, -50, -9, -9], [5, 5, 5, 5], [30, 20, 3, 2], [0, 0, 1e9, 1e9], [np.nan] * 4])
+@pytest.mark.parametrize(
+    "box", [[-50, -50, -9, -9], [5, 5, 5, 5], [30, 20, 3, 2], [0, 0, 1e9, 1e9], [np.nan, 0, np.inf, 5]]
+)
 def test_a_box_that_is_outside_or_unsound_still_gets_a_unit_vector(box):
     (found,) = colour_histograms(np.full((20, 30, 3), 255, np.uint8), np.array([box], float))
     assert np.linalg.norm(found) == pytest.approx(1)

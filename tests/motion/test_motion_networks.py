@@ -13,10 +13,10 @@ import utopia
 from utopia.datasets.motion.clips import labelled_clip
 from utopia.datasets.motion.labelled import LostTracks, TrackWindows
 from utopia.datasets.motion.recording import record
-from utopia.engine.motion.testing import filled_tracks
 from utopia.engine.runner import build_runner, load_config
 from utopia.models.motion.interaction import Interaction, squared_iou_loss
 from utopia.models.motion.pair_scorer import MotionNetworks, matching_log_odds
+from utopia.tracking.compensation import filled_tracks
 from utopia.tracking.cues import CUES
 from utopia.tracking.motion_model import DEFAULT_FOLDER, MotionModel, perceptron
 from utopia.tracking.passes import Clip

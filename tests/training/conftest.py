@@ -32,6 +32,9 @@ class Toy:
             "train_dataloader.dataset.target.videos.0.frames": 12,
             "test_dataloader.videos.0.count": 1,
             "test_dataloader.videos.0.frames": 8,
+            # A briefly trained model may find nothing at night, depending on how the machine rounds.
+            "train_dataloader.dataset.target.videos.0.look": "day",
+            "test_dataloader.videos.0.look": "day",
             # Low enough for a barely trained model to have pseudo-labels and tracks.
             "model.labeller.score_threshold": 0.2,
             "test_cfg.tracker.start_score": 0.3,

@@ -33,6 +33,21 @@ from utopia.models import backbone
 from utopia.tracking.motion_model import DEFAULT_FOLDER
 
 NAME = '<b>night & "day" é'
+UNTIL_STEP_5 = """
+import pathlib, signal, time
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+from utopia.adapting import training
+from utopia.cli.main import app
+
+def step(hook, runner, take=training.ClockHook.before_train_iter, **batch):
+    if runner.iter == 5:
+        pathlib.Path("waiting").touch()
+        time.sleep(600)
+    take(hook, runner, **batch)
+
+training.SAVE_SECONDS, training.ClockHook.before_train_iter = 0, step
+app()
+"""
 
 
 def run(*arguments, status=0):
@@ -99,7 +114,7 @@ def model(trained):
     return Path("model")
 
 
-@pytest.mark.usefixtures("large_detector")
+@pytest.mark.usefixtures("large_detector", "one_thread")
 def test_a_small_model_learns_from_a_large_detector_and_works_elsewhere(monkeypatch):
     monkeypatch.setattr(training, "MOST_STEPS_A_FRAME", 5)
     monkeypatch.setattr("utopia.adapting.sizing.MOST_ENLARGEMENT", 1)
@@ -142,7 +157,7 @@ def test_adapting_is_said_to_help_where_only_zooming_in_finds_the_objects(random
     monkeypatch.setattr("utopia.adapting.candidates.measure", lambda *_: Signals(0.5, 0.4, 0.9, 1))
     monkeypatch.setattr("utopia.adapting.sizing.MOST_ENLARGEMENT", 1)
     write_sequence("far", *crates(20), 10, ["crate"])
-    assert "helped: the old model, which does not zoom in, agrees on 0%" in run(
+    assert "helped: the old model, as `utopia track` runs it, agrees on 0%" in run(
         "adapt", "far", "--classes", "crate", "--out", "made"
     )
 
@@ -200,12 +215,8 @@ def test_corrected_frames_teach_and_judge_what_the_detector_cannot_see(monkeypat
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_run_leaves_the_old_model_and_resumes(model, number, monkeypatch):
     before, arguments = contents(model), ["adapt", "day", "--model", "model", "--out", "model", "--minutes", "20"]
-    script = (
-        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"  # a background job ignores it
-        "from utopia.adapting import training; training.SAVE_SECONDS = 0; from utopia.cli.main import app; app()"
-    )
-    process = subprocess.Popen([sys.executable, "-c", script, *arguments], stderr=subprocess.PIPE, text=True)
-    while process.poll() is None and not any(Path("model.unfinished/training").glob("iter_[4-9].pth")):
+    process = subprocess.Popen([sys.executable, "-c", UNTIL_STEP_5, *arguments], stderr=subprocess.PIPE, text=True)
+    while process.poll() is None and not Path("waiting").exists():
         time.sleep(0.01)
     if number == signal.SIGKILL:
         assert "Another run" in run(*arguments, status=1)
@@ -220,7 +231,7 @@ def test_an_interrupted_run_leaves_the_old_model_and_resumes(model, number, monk
         training.ClockHook, "before_train_iter", lambda *a, **k: steps.append(a[1].iter) or take_step(*a, **k)
     )
     assert "Going on from" in run(*arguments)
-    assert steps[0] >= 3 and "report.html" in contents(model) and not Path("model.unfinished").exists()
+    assert steps[0] == 5 and "report.html" in contents(model) and not Path("model.unfinished").exists()
 
 
 def test_a_full_disk_at_the_end_leaves_the_old_model(model, monkeypatch):

@@ -15,6 +15,7 @@ from utopia.adapting.timeline import Timeline, spread
 from utopia.datasets.views import plain_view
 from utopia.detection.detector import Found
 from utopia.engine.config import load_config, shipped_config
+from utopia.engine.saved import SavedDetector
 from utopia.formats.geometry import iou
 from utopia.models.pasting import paste_copies
 from utopia.plugin import MODELS
@@ -128,10 +129,19 @@ def test_the_signals_rank_a_good_detector_over_each_way_of_collapsing():
 
 
 @pytest.mark.parametrize(("side", "depth"), [(304, 50), (480, 18)])
-def test_a_small_input_gets_the_larger_backbone_frozen(side, depth):
+def test_a_small_input_gets_the_larger_backbone_frozen(side, depth, tmp_path):
     config = load_config(shipped_config(choose_config(side, (1920, 1080))))
     with DefaultScope.overwrite_default_scope("mmdet"):
         network = MODELS.build(config.model).student.train()
     assert network.detector.backbone.depth == depth
     assert any(each.requires_grad for each in network.detector.backbone.parameters()) == (depth == 18)
-    assert network.detect(network(torch.zeros(1, 64, 64, 3, dtype=torch.uint8)))[0].shape[1] == 6
+    features = network(torch.zeros(1, 64, 64, 3, dtype=torch.uint8))
+    assert network.detect(features)[0].shape[1] == 6
+    assert network.embed(features, [torch.tensor([[0.0, 0, 20, 40]])])[0].shape == (1, 128)
+    SavedDetector(config.model.network.to_dict(), ("person",), side, 1, network.state_dict()).save(tmp_path)
+    assert SavedDetector.load(tmp_path).build().detector.backbone.depth == depth
+
+
+@pytest.mark.parametrize(("size", "side"), [(0.25, 224), (0.15, 336), (0.12, 400)])
+def test_the_input_grows_only_as_far_as_the_larger_backbone_allows(size, side):
+    assert choose_short_side(np.array([[0, 0, size, size]]), (1920, 1080)) == side

@@ -14,6 +14,7 @@ from mmengine.logging import MessageHub
 from mmengine.registry import DefaultScope
 from mmengine.structures import InstanceData
 
+from utopia import VideoTracker
 from utopia.datasets.toy import toy_video
 from utopia.engine.checkpoints import read_checkpoint
 from utopia.engine.inference import TrainedDetector, load_detector
@@ -96,10 +97,15 @@ def test_mmdets_faster_rcnn_checkpoint_starts_a_run_with_the_named_class(tmp_pat
         load_into_utopia(ours, checkpoint, "stock.pth", to_train=False)
 
 
-def test_a_checkpoint_cannot_run_code(trained, tmp_path):
+def test_a_checkpoint_cannot_run_code(toy, trained, tmp_path):
     torch.save({"state_dict": {}, "meta": {"note": MakesAFolder(tmp_path / "ran")}}, tmp_path / "pickle.pth")
-    with pytest.raises(UtopiaError, match="run code"):
-        read_checkpoint(tmp_path / "pickle.pth")
+    for use in (
+        lambda path: toy.runner("aug", tmp_path, load_from=path).test(),
+        lambda path: toy.runner("aug", tmp_path, resume=path).train(),
+        VideoTracker,
+    ):
+        with pytest.raises(UtopiaError, match="run code"):
+            use(str(tmp_path / "pickle.pth"))
     checkpoint = read_checkpoint(trained)
     model = json.loads(checkpoint["meta"]["model"])
     model["network"]["track_head"] = {"type": "os.mkdir", "path": str(tmp_path / "ran")}

@@ -28,7 +28,7 @@ def threshold_that_leaves_one_sample_unlabelled(runner):
     model = runner.model
     views = [[view for frame in sample.target for view in frame.teacher_views] for sample in samples]
     found = [model.teacher.detect(model.teacher(torch.stack([view.image for view in each]))) for each in views]
-    for threshold in torch.linspace(1, 0, 500).tolist():
+    for threshold in (1 - torch.logspace(-6, 0, 3000, dtype=torch.float64)).tolist():
         labeller = type(model.labeller)(score_threshold=threshold)
         labelled = [
             any(len(labeller(rows[at : at + 2], each[at : at + 2]).boxes) for at in (0, 2))
@@ -92,8 +92,7 @@ sys.exit(any([job.wait() for job in jobs]))
 
 @pytest.mark.parametrize(("launcher", "videos"), [("torchrun", 1), ("slurm", 3)])
 def test_two_ranks_give_the_results_of_one_process(toy, trained, tmp_path, fake_srun, one_thread, launcher, videos):
-    # By day, because the briefly trained model may find nothing at night.
-    changes = {"test_dataloader.videos.0.count": videos, "test_dataloader.videos.0.look": "day", "log_level": "INFO"}
+    changes = {"test_dataloader.videos.0.count": videos, "log_level": "INFO"}
     expected = toy.runner("oca_opa", tmp_path / "one", load_from=str(trained), **changes).test()
     port, out = free_port(), ("--work-dir", tmp_path / "two")
     if launcher == "torchrun":

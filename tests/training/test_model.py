@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 from utopia.datasets.pairs import Draw
 from utopia.engine.checkpoints import read_checkpoint
 from utopia.errors import UtopiaError
-from utopia.models import backbone
+from utopia.models import backbone, heads
 from utopia.structures import Objects
 
 TRUNK = {"backbone", "neck"}
@@ -96,7 +96,7 @@ def test_deleting_the_targets_labels_changes_nothing_unless_they_are_used(toy, t
         return read_checkpoint(tmp_path / name)["state_dict"]
 
     with_labels = weights_after("oca_opa", "with")
-    (target,) = tmp_path.glob("data/night-000*")
+    (target,) = tmp_path.glob("data/day-000-12")
     shutil.rmtree(target / "gt")
     torch.testing.assert_close(weights_after("oca_opa", "without"), with_labels, rtol=0, atol=0)
     with pytest.raises(UtopiaError, match=target.name):
@@ -140,8 +140,10 @@ def test_mmcvs_roi_align_is_served_with_torchvisions_values_and_gradients():
 
 
 def test_the_fast_routes_give_the_gradients_of_torchs_and_mmdets_own(toy, trained, tmp_path, monkeypatch):
-    runner = toy.runner("oca_opa", tmp_path, load_from=str(trained))
-    model, samples = model_and_samples(runner)
+    model, samples = model_and_samples(toy.runner("sup_opa", tmp_path, load_from=str(trained)))
+    # Rounding may reorder the proposals, and so change which are sampled.
+    head, proposals = model.student.detector.rpn_head, {}
+    head.propose = lambda maps, *rest, own=head.propose: proposals.setdefault(len(maps[0]), own(maps, *rest))
 
     def gradients():
         set_random_seed(0)
@@ -156,3 +158,12 @@ def test_the_fast_routes_give_the_gradients_of_torchs_and_mmdets_own(toy, traine
     monkeypatch.setattr("utopia.models.heads.with_sparse_backward", lambda head, maps, _: head(maps))
     model.student.detector.rpn_head.assigner.iou_calculator = bbox_overlaps
     assert (gradients() - plain_convolutions).norm() < 1e-4 * plain_convolutions.norm()
+
+
+def test_many_proposals_are_suppressed_as_few_are(monkeypatch):
+    torch.manual_seed(0)
+    corners = torch.randint(200, (1500, 2)).float()
+    arguments = torch.cat([corners, corners + 31], dim=1), torch.randperm(1500).float(), torch.randint(3, (1500,)), 0.5
+    at_once = heads.best_in_groups(*arguments)
+    monkeypatch.setattr(heads, "MOST_IN_ONE_CPU_NMS", 1)
+    assert torch.equal(heads.best_in_groups(*arguments), at_once) and 3 < len(at_once) < 1000

@@ -60,6 +60,10 @@ class Material:
         parts += [(video, objects.boxes) for video, (_, objects, _) in enumerate(self.corrections)]
         return np.vstack([boxes / min(self.size(video)) for video, boxes in parts])
 
+    @property
+    def corrected_frames(self) -> int:
+        return sum(len(numbers) for numbers, _, _ in self.corrections)
+
     def size(self, video: int) -> tuple[int, int]:
         size = self.timeline.sequences[video].size
         assert size is not None
@@ -76,8 +80,8 @@ class Material:
                 lessons.write(f"corrected-{video}", images, self.size(video), objects, ignored)
 
     def teachers_agreement(self) -> float:
-        """How well the teacher's one plain pass, as `utopia track` runs it, agrees with the held-out labels."""
-        found = [frame.taught.views.plain for frame in self.held_out]
+        """How well the teacher, as `utopia track` runs it, agrees with the held-out labels."""
+        found = [frame.taught.views.tracked for frame in self.held_out]
         return against_labels(found, [frame.objects for frame in self.held_out], odds=1)[0]
 
     def frames_to_judge(self) -> list[HeldOut]:

@@ -24,6 +24,7 @@ from utopia.tracking.tracker import START_SCORE, Tracker
 
 REPORT_FILE = "report.html"
 PICTURES, PICTURE_SIDE = 4, 480
+GOOD_AGREEMENT = 0.75
 
 
 @dataclass(frozen=True)
@@ -51,12 +52,14 @@ class Outcome:
             f"The new model agrees with its labels on {best.signals.agreement:.0%} of the boxes in held-out "
             f"frames, and is {self.speed * self.workspace.notes['teacher_seconds']:.0f} times as fast as the old."
         )
-        if self.material.corrected_to_judge:
-            return summary
-        # A small model learns more than its teacher shows only where zooming in has added to the labels.
+        if self.material.corrected_frames:
+            # The teacher's own boxes cannot judge a model that has learnt where they are wrong.
+            is_low = best.signals.agreement < GOOD_AGREEMENT
+            return f"{summary} That is low: correct more frames, or give more --minutes." if is_low else summary
+        # A small model can beat its teacher only where the labels hold more than the teacher shows when tracking.
         old = self.material.teachers_agreement()
         if best.signals.agreement > old:
-            return f"{summary} Adapting helped: the old model, which does not zoom in, agrees on {old:.0%}."
+            return f"{summary} Adapting helped: the old model, as `utopia track` runs it, agrees on {old:.0%}."
         return (
             f"{summary} Adapting did not help accuracy: the old model agrees on {old:.0%}, and copes better with "
             "objects unlike this video's. Where accuracy matters more than speed, keep it."
@@ -109,7 +112,7 @@ def render_report(outcome: Outcome) -> str:
     comparisons, samples = [], []
     for frame in material.held_out[:PICTURES]:
         image, (video, number) = frame.taught.image(), frame.taught.place
-        found = frame.taught.views.plain, outcome.detector.glance(image)[0]
+        found = frame.taught.views.tracked, outcome.detector.glance(image)[0]
         pictures = [
             _picture(image, Rows.from_detections(1, rows[rows[:, 4] >= START_SCORE]), classes) for rows in found
         ]
@@ -131,6 +134,6 @@ def render_report(outcome: Outcome) -> str:
         samples=samples,
         lengths=lengths,
         charts=_charts(outcome, lengths),
-        corrected=sum(len(numbers) for numbers, _, _ in material.corrections),
+        corrected=material.corrected_frames,
         tracked_frames=sum(len(clip.detections) for clip in outcome.clips),
     )

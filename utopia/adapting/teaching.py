@@ -21,9 +21,9 @@ DOUBT_SHARE_OF_LABEL_SCORE = 0.5
 
 
 class TeacherViews(NamedTuple):
-    """(N, 6) detections in a frame's pixels: of the frame as it is, and of two views that are to agree."""
+    """(N, 6) detections in a frame's pixels: as `utopia track` finds them, and in two views that are to agree."""
 
-    plain: np.ndarray
+    tracked: np.ndarray
     first: np.ndarray
     second: np.ndarray
 
@@ -39,10 +39,11 @@ def look_twice(glance: Detect, image: np.ndarray) -> TeacherViews:
     if len(sizes) and not crowded and np.median(sizes) >= SMALL_SHARE * min(image.shape[:2]):
         return TeacherViews(plain, mirrored(glance(mirror)[0], width), plain)
     zoomed = mirrored(zoom_in(glance, mirror, mirrored(plain, width)), width)
+    tracked = zoomed if crowded else plain
     if (zoomed[:, 4] >= LIKELY_SCORE).sum() > 2 * (plain[:, 4] >= POSSIBLE_SCORE).sum():
         # Most objects are too small to show in the whole frame, so only other tiles can confirm them.
-        return TeacherViews(plain, zoomed, zoom_in(glance, image, plain))
-    return TeacherViews(plain, zoomed, plain)
+        return TeacherViews(tracked, zoomed, zoom_in(glance, image, plain))
+    return TeacherViews(tracked, zoomed, plain)
 
 
 def _tensors(views: TeacherViews) -> tuple[torch.Tensor, torch.Tensor]:

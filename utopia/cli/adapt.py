@@ -66,7 +66,9 @@ def adapt(
         raise UtopiaError("Say what to track with --classes, such as --classes person or --classes car,truck.")
 
     from utopia.adapting.run import REPORT_FILE, adapt_to_video
+    from utopia.kernels.memory import reuse_freed_memory
 
+    reuse_freed_memory()
     sequences = [source.sequence for source in opened]
     print(adapt_to_video(sequences, out, model, names, minutes or VIDEO_MINUTES, labels, started))
     print(f"Wrote {out}. Give it to `utopia track` as --model, and open {out / REPORT_FILE} to see what it learnt.")

@@ -62,7 +62,10 @@ def track(
     """Track the objects in video, with a detector or from a file of detections."""
     from utopia.engine.sources import open_sources
     from utopia.engine.tracking import Outputs, track_sources
+    from utopia.kernels.memory import reuse_freed_memory
 
+    if detections is None:
+        reuse_freed_memory()
     opened = open_sources(sources, detections, camera, parse_frames(frames), fps, half)
     outputs = Outputs(out, render, cvat, save_detections)
     for summary in track_sources(

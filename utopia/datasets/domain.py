@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
+from utopia.datasets.draws import log_uniform
 from utopia.datasets.videos import open_videos
-from utopia.datasets.views import log_uniform, plain_view, warp
+from utopia.datasets.views import plain_view, warp
 from utopia.formats.geometry import is_proper
 from utopia.formats.rows import Rows
 from utopia.structures import Objects, View
@@ -38,9 +39,9 @@ class Window:
         """A matrix (2, 3) from the frame to a window, around the box if there is one, mirrored half of the time."""
         size = np.array(self.size)
         if box is not None and self.object_height:
-            scale = log_uniform(rng, self.object_height) / max(box[3] - box[1], 1)
+            scale = log_uniform(rng, *self.object_height) / max(box[3] - box[1], 1)
         else:
-            scale = log_uniform(rng, self.short_side) / frame_size.min()
+            scale = log_uniform(rng, *self.short_side) / frame_size.min()
         if box is not None and (self.object_height or rng.random() < self.on_object):
             corner = (box[:2] + box[2:]) / 2 * scale - rng.uniform(0.2, 0.8, size=2) * size
         else:

@@ -10,15 +10,12 @@ import torch
 from mmdet.registry import TRANSFORMS
 from numpy.random import Generator
 
+from utopia.datasets.draws import log_uniform
 from utopia.structures import View, move_boxes
 
 PADDING = (114, 114, 114)
 Augmentation = Callable[[View, Generator], View]
 Range = tuple[float, float]
-
-
-def log_uniform(rng: Generator, bounds: Sequence[float]) -> float:
-    return float(np.exp(rng.uniform(*np.log(bounds))))
 
 
 def plain_view(image: np.ndarray) -> View:
@@ -77,10 +74,10 @@ class ColourView:
 
     def __call__(self, view: View, rng: Generator) -> View:
         image = view.image.numpy()
-        saturation, contrast = log_uniform(rng, self.saturation), log_uniform(rng, self.contrast)
+        saturation, contrast = log_uniform(rng, *self.saturation), log_uniform(rng, *self.contrast)
         mixing = contrast * (saturation * np.eye(3) + (1 - saturation) / 3)
         grey = np.full(3, (1 - contrast) * np.mean(cv2.mean(image)[:3]))
-        gains = log_uniform(rng, self.brightness) * rng.uniform(*self.tint, size=(3, 1))
+        gains = log_uniform(rng, *self.brightness) * rng.uniform(*self.tint, size=(3, 1))
         return _repaint(view, cv2.transform(image, gains * np.c_[mixing, grey]))
 
 
@@ -115,7 +112,9 @@ class AffineView:
     def __call__(self, view: View, rng: Generator) -> View:
         height, width = view.image.shape[:2]
         size = np.array([width, height])
-        linear = cv2.getRotationMatrix2D((0, 0), rng.uniform(-1, 1) * self.degrees, log_uniform(rng, self.scale))[:, :2]
+        linear = cv2.getRotationMatrix2D((0, 0), rng.uniform(-1, 1) * self.degrees, log_uniform(rng, *self.scale))[
+            :, :2
+        ]
         linear = linear * (-1 if rng.random() < self.flip else 1, 1)
         shift = size / 2 - linear @ size / 2 + rng.uniform(-self.shift, self.shift, size=2) * size
         return warp(view, np.c_[linear, shift], (width, height))

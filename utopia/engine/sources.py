@@ -14,7 +14,6 @@ from utopia.formats.sequence import refuse_repeated_names
 from utopia.formats.sequences import Sequence, file_for, find_sequences
 from utopia.formats.spool import SpooledDetections
 from utopia.formats.tables import detection_blocks, read_detections
-from utopia.kernels.memory import reuse_freed_memory
 from utopia.tracking.motion_model import CONFIG_FILE, DEFAULT_FOLDER
 
 logger = logging.getLogger(__name__)
@@ -117,7 +116,6 @@ def is_trained_detector(model: str | Path | None) -> bool:
 
 def open_detector(model: str | Path | None, class_names: Iterable[str] | None) -> Detector:
     """A detector of ours, or a Hugging Face name or folder. With a motion model alone, it is the default detector."""
-    reuse_freed_memory()
     if model is not None and is_trained_detector(model):
         from utopia.engine.inference import load_detector
 

@@ -32,14 +32,15 @@ class ImageFolder:
 
     @cached_property
     def size(self) -> tuple[int, int]:
-        height, width = read_image(self.path_of(1)).shape[:2]
+        """(width, height) of the first frame that was read."""
+        height, width = self.read(1).shape[:2]
         return width, height
 
     def read(self, number: int) -> np.ndarray:
         image = read_image(self.path_of(number))
-        if image.shape[1::-1] != self.size:
+        if image.shape[1::-1] != self.__dict__.setdefault("size", image.shape[1::-1]):
             raise UtopiaError(
-                f"{self.path_of(number)} is {image.shape[1]}x{image.shape[0]}, but the first frame is "
+                f"{self.path_of(number)} is {image.shape[1]}x{image.shape[0]}, but another frame is "
                 f"{self.size[0]}x{self.size[1]}. All frames of a sequence must have one size."
             )
         return image

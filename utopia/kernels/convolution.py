@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from utopia.kernels.winograd import WinogradConvolution
+from utopia.kernels.winograd import USUAL_TILE, WinogradConvolution
 
 # With fewer channels, or fewer pixels than channels, Winograd's transforms cost more than they save.
 FEWEST_CHANNELS = 64
@@ -24,7 +24,8 @@ def convolve(maps: Tensor, conv: nn.Conv2d, kernel: Tensor, bias: Tensor | None)
     count, channels, height, width = maps.shape
     if maps.device.type == "cpu" and maps.dtype == torch.float32 and not torch.is_autocast_enabled("cpu"):
         shape = conv.kernel_size, conv.stride, conv.padding, conv.dilation, conv.groups
-        if shape == ((3, 3), (1, 1), (1, 1), (1, 1), 1) and FEWEST_CHANNELS <= channels <= count * height * width:
+        pays = FEWEST_CHANNELS <= channels <= count * height * width and max(height, width) >= USUAL_TILE
+        if pays and shape == ((3, 3), (1, 1), (1, 1), (1, 1), 1):
             return WinogradConvolution.apply(maps, kernel, bias)
     return functional.conv2d(maps, kernel, bias, conv.stride, conv.padding, conv.dilation, conv.groups)
 

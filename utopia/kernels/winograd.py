@@ -54,16 +54,20 @@ class _Transform:
 
     def to_points(self, maps: Tensor) -> Tensor:
         """(B, C, H, W) to (points, B * tiles, C)."""
-        points = _multiply(_bags(self, transposed=False), maps.permute(0, 2, 3, 1))
+        points = self._multiply(False, maps.permute(0, 2, 3, 1))
         return points.view(-1, (self.tile + 2) ** 2, maps.shape[1]).transpose(0, 1)
 
     def to_pixels(self, points: Tensor) -> Tensor:
         """The transpose of ``to_points``. The result is channels-last."""
-        pixels = _multiply(_bags(self, transposed=True), points)
+        pixels = self._multiply(True, points)
         return pixels.view(self.count, self.height, self.width, -1).permute(0, 3, 1, 2)
 
+    def _multiply(self, transposed: bool, rows: Tensor) -> Tensor:
+        indices, offsets, weights = (_bags_of_maps if self.tile == USUAL_TILE else _bags_of_rois)(self, transposed)
+        table = rows.detach().contiguous().view(-1, rows.shape[-1])
+        return functional.embedding_bag(indices, table, offsets, mode="sum", per_sample_weights=weights)
 
-@functools.lru_cache(maxsize=64)
+
 def _bags(of: _Transform, transposed: bool) -> tuple[Tensor, Tensor, Tensor]:
     """The indices, offsets and weights of ``embedding_bag``, which multiplies far sooner than sparse tensors do."""
     matrix, image, points = _matrix(of.kind, of.tile, of.height, of.width), np.arange(of.count), (of.tile + 2) ** 2
@@ -79,10 +83,8 @@ def _bags(of: _Transform, transposed: bool) -> tuple[Tensor, Tensor, Tensor]:
     return torch.from_numpy(indices.ravel()), torch.from_numpy(offsets.ravel()), torch.from_numpy(weights)
 
 
-def _multiply(bags: tuple[Tensor, Tensor, Tensor], rows: Tensor) -> Tensor:
-    indices, offsets, weights = bags
-    table = rows.detach().contiguous().view(-1, rows.shape[-1])
-    return functional.embedding_bag(indices, table, offsets, mode="sum", per_sample_weights=weights)
+# The number of RoIs changes with every frame, so theirs would fill a shared cache and never be used again.
+_bags_of_maps, _bags_of_rois = functools.lru_cache(maxsize=64)(_bags), functools.lru_cache(maxsize=8)(_bags)
 
 
 class WinogradConvolution(torch.autograd.Function):

@@ -30,7 +30,7 @@ def colour_histograms(image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     width = STRIPES * BINS.shape[1] ** 3
     if not len(boxes):
         return np.zeros((0, width), np.float32)
-    patches = np.vstack([_patch(image, box) for box in np.nan_to_num(boxes)])
+    patches = np.vstack([_patch(image, box) for box in np.nan_to_num(boxes, posinf=0, neginf=0)])
     pixels = cv2.cvtColor(patches, cv2.COLOR_BGR2Lab).reshape(len(boxes) * STRIPES, -1, 3, 1)
     steps = (pixels.clip(BINS[:, :1], BINS[:, -1:]) - BINS) / (BINS[:, 1:2] - BINS[:, :1])
     lightness, red, yellow = np.maximum(1 - np.abs(steps), 0).transpose(2, 0, 1, 3)

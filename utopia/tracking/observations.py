@@ -80,8 +80,11 @@ def _with_estimated_camera(observations: Iterable[Observation]) -> Iterator[Obse
 
 
 def gathered(observations: Iterable[Observation], fps: float) -> Clip:
-    """All frames at once, without their images."""
-    seen = [each._replace(image=None) for each in observations]
+    """All frames at once, without their images, and with their embeddings in half precision."""
+    seen = [
+        each._replace(image=None, embeddings=None if each.embeddings is None else each.embeddings.astype(np.float16))
+        for each in observations
+    ]
     cameras = [each.camera for each in seen if each.camera is not None]
     embeddings = [each.embeddings for each in seen if each.embeddings is not None]
     return Clip([each.detections for each in seen], np.array(cameras) if cameras else None, fps, embeddings or None)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from utopia.tracking.gaps import camera_path, fill, smoothing
 from utopia.tracking.inputs import Screen, as_camera, as_detections
+from utopia.tracking.looks import unit
 from utopia.tracking.motion_model import MotionModel
 from utopia.tracking.passes import Clip, Step, looking_ahead, steps
 from utopia.tracking.tracker import MIN_SCORE
@@ -52,9 +53,11 @@ def track_offline(
             )
     vectors = None
     if embeddings is not None:
-        checked = [screen.embeddings(each, len(rows)) for each, rows in zip(embeddings, given, strict=True)]
+        checked = (screen.embeddings(each, len(rows)) for each, rows in zip(embeddings, given, strict=True))
+        # Only their directions count, which half precision holds well enough.
         vectors = [
-            np.zeros((len(kept), 0)) if each is None else each[kept] for each, kept in zip(checked, usable, strict=True)
+            np.zeros((len(kept), 0)) if each is None else unit(each[kept]).astype(np.float16)
+            for each, kept in zip(checked, usable, strict=True)
         ]
     clip = Clip([rows[kept] for rows, kept in zip(given, usable, strict=True)], cameras, fps, vectors)
     tracker = looking_ahead(clip, MotionModel.resolve(model), **settings)

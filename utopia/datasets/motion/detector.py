@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 from scipy.special import expit
 
-from utopia.datasets.motion.clips import CLUTTER, labelled_clip
-from utopia.datasets.motion.paths import VIEW, Paths, drift, generate_paths, log_uniform
+from utopia.datasets.draws import log_uniform
+from utopia.datasets.motion.clips import CLUTTER, IDENTITY, TRUE_BOX, labelled_clip
+from utopia.datasets.motion.paths import VIEW, Paths, drift, generate_paths
 from utopia.formats.geometry import areas, intersections, paired_iou
 from utopia.tracking.passes import Clip
 
@@ -16,9 +17,11 @@ RATE_SHARES = (0.06, 0.12, 0.14, 0.22, 0.17, 0.25, 0.04)
 KINDS = ("walkers", "dancers", "vehicles")
 KIND_SHARES = (0.5, 0.42, 0.08)
 
+CLIP_SECONDS = 12
+
 
 @dataclass(frozen=True)
-class Detector:
+class SimulatedDetector:
     """The habits of one detector.
 
     Attributes:
@@ -46,7 +49,7 @@ class Detector:
     clipped: bool
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, kind: str) -> "Detector":
+    def draw(cls, rng: np.random.Generator, kind: str) -> "SimulatedDetector":
         """A weak detector or, more often, a strong one. Dancers are near the camera, so they are easier to see."""
         dancers = kind == "dancers"
         if rng.random() < (0.08 if dancers else 0.35):
@@ -76,12 +79,14 @@ class Detector:
         )
 
 
-def generate_clip(seed: int, seconds: float = 12) -> Clip:
+def generate_clip(seed: int) -> Clip:
     """A labelled clip of a random kind, rate and detector. Dances last longer, and clips at high rates less long."""
     rng = np.random.default_rng(seed)
     kind, fps = rng.choice(KINDS, p=KIND_SHARES), float(rng.choice(RATES, p=RATE_SHARES))
-    paths = generate_paths(rng, max(2, round(seconds * min(fps, 25) * (1.4 if kind == "dancers" else 1))), fps, kind)
-    frames = detect(rng, paths, fps, Detector.draw(rng, kind))
+    paths = generate_paths(
+        rng, max(2, round(CLIP_SECONDS * min(fps, 25) * (1.4 if kind == "dancers" else 1))), fps, kind
+    )
+    frames = detect(rng, paths, fps, SimulatedDetector.draw(rng, kind))
     cameras = None
     # Without frames or a file, the tracker is not told that the camera moves.
     if rng.random() < (0.8 if kind == "dancers" else 0.6):
@@ -91,7 +96,7 @@ def generate_clip(seed: int, seconds: float = 12) -> Clip:
     return labelled_clip(frames, cameras, fps)
 
 
-def detect(rng: np.random.Generator, paths: Paths, fps: float, detector: Detector) -> list[np.ndarray]:
+def detect(rng: np.random.Generator, paths: Paths, fps: float, detector: SimulatedDetector) -> list[np.ndarray]:
     """Each frame's labelled detections, in the columns of `labelled_clip`."""
     view = np.r_[0, 0, VIEW]
     inside = intersections(paths.boxes, view) / areas(paths.boxes) * np.isfinite(paths.depths)
@@ -128,7 +133,12 @@ def detect(rng: np.random.Generator, paths: Paths, fps: float, detector: Detecto
 
 
 def _logits(
-    rng: np.random.Generator, boxes: np.ndarray, hidden: np.ndarray, doubt: np.ndarray, fps: float, detector: Detector
+    rng: np.random.Generator,
+    boxes: np.ndarray,
+    hidden: np.ndarray,
+    doubt: np.ndarray,
+    fps: float,
+    detector: SimulatedDetector,
 ) -> np.ndarray:
     """(F, N) confidence. It falls slowly as an object is covered and then at once, and drops out now and then."""
     shape = hidden.shape
@@ -136,7 +146,7 @@ def _logits(
     faint = rng.exponential(2, shape[1]) * (rng.random(shape[1]) < rng.uniform(-0.15, 0.25))
     wobble = drift(rng, shape, 0.4 * fps) + rng.uniform(0.2, 0.7) * rng.standard_normal(shape)
     wobble *= 0.08 + detector.noise + 0.6 * doubt**2 + 0.2 * faint
-    dropout = (drift(rng, shape, log_uniform(rng, 0.03, 0.4) * fps) - 3.3 + 9 * detector.noise + doubt).clip(0)
+    dropout = (drift(rng, shape(rng, 0.03, 0.4) * fps) - 3.3 + 9 * detector.noise + doubt).clip(0)
     return easy - faint - 0.8 * doubt - 2.2 * doubt**4 + wobble - 8 * dropout - 30 * (hidden - 0.93).clip(0)
 
 
@@ -159,7 +169,7 @@ def _occlusion(rng: np.random.Generator, paths: Paths) -> tuple[np.ndarray, np.n
 
 
 def _rough_boxes(
-    rng: np.random.Generator, truth: np.ndarray, spread: np.ndarray, fps: float, detector: Detector
+    rng: np.random.Generator, truth: np.ndarray, spread: np.ndarray, fps: float, detector: SimulatedDetector
 ) -> np.ndarray:
     """Add heavy-tailed errors of (F, N) `spread`, in part lasting and in part new in each frame."""
     errors = np.sqrt(1 - detector.jitter) * drift(rng, truth.shape, detector.memory * fps)
@@ -176,7 +186,7 @@ def _confuse(
     overlap: np.ndarray,
     hidden: np.ndarray,
     fps: float,
-    detector: Detector,
+    detector: SimulatedDetector,
 ) -> np.ndarray:
     """Stretch (F, N, 4) boxes over their neighbours, or cut off the side that a neighbour hides."""
     mood = drift(rng, overlap.shape, 0.25 * fps)
@@ -191,7 +201,9 @@ def _confuse(
     return boxes
 
 
-def _clutter(rng: np.random.Generator, objects: np.ndarray, frames: int, fps: float, detector: Detector) -> np.ndarray:
+def _clutter(
+    rng: np.random.Generator, objects: np.ndarray, frames: int, fps: float, detector: SimulatedDetector
+) -> np.ndarray:
     """(F, K, 11) things in the background, shaped like some of the (M, 4) objects, that flicker into view."""
     count = int(rng.exponential(4)) if len(objects) else 0
     shape = (frames, count)
@@ -201,15 +213,15 @@ def _clutter(rng: np.random.Generator, objects: np.ndarray, frames: int, fps: fl
     return np.dstack([boxes, scores, np.zeros(shape), np.full(shape, CLUTTER), boxes])
 
 
-def _report(rows: np.ndarray, detector: Detector) -> np.ndarray:
+def _report(rows: np.ndarray, detector: SimulatedDetector) -> np.ndarray:
     """Threshold and NMS on one frame. An object's best box keeps its identity, if it is near enough."""
     rows = rows[(rows[:, 4] >= detector.floor) & (rows[:, 2:4] > rows[:, :2] + 2).all(axis=1)]
     corners_and_sides = np.c_[rows[:, :2], rows[:, 2:4] - rows[:, :2]]
     kept = cv2.dnn.NMSBoxes(corners_and_sides, rows[:, 4], 0, detector.suppression)  # type: ignore[arg-type]
     rows = rows[np.array(kept, int)]
-    quality = paired_iou(rows[:, :4], rows[:, 7:])
+    quality = paired_iou(rows[:, :4], rows[:, TRUE_BOX])
     order = np.argsort(-quality - rows[:, 4])
     best = np.zeros(len(rows), bool)
-    best[order[np.unique(rows[order, 6], return_index=True)[1]]] = True
-    rows[~best | (quality < 0.35), 6] = CLUTTER
+    best[order[np.unique(rows[order, IDENTITY], return_index=True)[1]]] = True
+    rows[~best | (quality < 0.35), IDENTITY] = CLUTTER
     return rows

@@ -9,6 +9,8 @@ import numpy as np
 from scipy.signal import lfilter
 from scipy.special import expit
 
+from utopia.datasets.draws import log_uniform
+
 VIEW = np.array([1920.0, 1080.0])
 
 
@@ -25,11 +27,6 @@ class Paths:
     boxes: np.ndarray
     depths: np.ndarray
     cameras: np.ndarray
-
-
-def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    """A draw that is uniform in its logarithm."""
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
 def drift(rng: np.random.Generator, shape: tuple[int, ...], frames: float, smooth: bool = False) -> np.ndarray:

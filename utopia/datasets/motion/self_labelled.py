@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from utopia.datasets.draws import log_uniform
 from utopia.datasets.motion.clips import CLUTTER, IDENTITY, TRUE_BOX
 from utopia.tracking.inputs import Screen
 from utopia.tracking.motion_model import MotionModel
@@ -42,7 +43,7 @@ def with_hidden_stretches(clip: Clip, rng: np.random.Generator) -> Clip:
     hidden = np.zeros((len(clip.detections), len(identities)), bool)
     starts = rng.random(hidden.shape) < 1 / (SECONDS_BETWEEN_HIDINGS * clip.fps)
     for frame, column in zip(*starts.nonzero(), strict=True):
-        seconds = np.exp(rng.uniform(*np.log(HIDDEN_SECONDS)))
+        seconds = log_uniform(rng, *HIDDEN_SECONDS)
         hidden[frame : frame + 1 + int(seconds * clip.fps), column] = identities[column] != CLUTTER
     frames = []
     for rows, gone in zip(clip.detections, hidden, strict=True):

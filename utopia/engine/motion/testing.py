@@ -1,6 +1,5 @@
 """Testing motion models through tools/test.py: tracking, and Refind's accuracy on pairs."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -17,11 +16,10 @@ from utopia.engine.sources import open_detector, sources_of
 from utopia.engine.testing import TrackingTestLoop
 from utopia.formats.rows import Rows
 from utopia.formats.sequence import Sequence
-from utopia.tracking.gaps import fill
+from utopia.tracking.compensation import filled_tracks
 from utopia.tracking.observations import gathered, observe
-from utopia.tracking.offline import FRAME, ID, LONGEST_FILL_SECONDS, by_frame, whole_tracks, with_gaps_filled
-from utopia.tracking.passes import Clip, steps
-from utopia.tracking.tracker import Tracker
+from utopia.tracking.offline import ID
+from utopia.tracking.passes import steps
 from utopia.tracking.two_stage import TwoStageAssociation
 
 
@@ -81,31 +79,6 @@ class MotionTestLoop(TrackingTestLoop):
             frames = filled_tracks(tracker, clip, compensate=self.fill == "compensation")
         for number, tracks, detections in zip(sequence.numbers, frames, clip.detections, strict=True):
             yield Rows.from_tracks(number, tracks), Rows.from_detections(number, detections)
-
-
-def filled_tracks(tracker: Tracker, clip: Clip, compensate: bool) -> list[np.ndarray]:
-    """Each frame's (M, 8) rows with short gaps filled: straight, or by MotionTrack's error compensation."""
-    passed, predictions = [], defaultdict(list)
-    association: Any = tracker.association
-    for step in steps(tracker, clip):
-        passed.append(step)
-        if compensate:
-            for serial, box in zip(step.serials_after.tolist(), association.predicted_boxes(), strict=True):
-                predictions[serial].append(box)
-    serial_of = {
-        identity: serial for step in passed for identity, serial in zip(step.rows[:, ID], step.serials, strict=True)
-    }
-    tracks = []
-    for track in whole_tracks(passed):
-        frames = track[:, FRAME].astype(int)
-        boxes = fill(frames, track[:, :4])
-        for gap in np.flatnonzero(np.diff(frames) > 1) if compensate else ():
-            first, last = frames[gap : gap + 2] - frames[0]
-            # The predictions of a gap set out from the last box that was seen.
-            guide = np.array([track[gap, :4], *predictions[serial_of[track[0, ID]]][first + 1 : last + 1]])
-            boxes[first : last + 1] = fill(frames[gap : gap + 2], track[gap : gap + 2, :4], guide)
-        tracks.append(with_gaps_filled(track, boxes, LONGEST_FILL_SECONDS * clip.fps))
-    return by_frame(tracks, len(clip.detections))
 
 
 class PairAccuracy(BaseMetric):

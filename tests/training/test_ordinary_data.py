@@ -111,7 +111,7 @@ def test_a_video_with_nothing_in_it_trains_and_gives_an_empty_result(tmp_path, r
     assert (tmp_path / "run/results/empty.txt").read_text() == ""
 
 
-def test_the_test_loop_follows_each_videos_rate_and_tracks_it_as_if_alone(video, runner_on, trained):
+def test_the_test_loop_follows_each_videos_rate_and_tracks_it_as_if_alone(video, runner_on, trained, one_thread):
     slow = shutil.copytree(video, video.with_name("b"))
     edit(slow / "seqinfo.ini", lambda text: text.replace("frameRate=15", "frameRate=2"))
     runner_on(video.parent, test_cfg__tracker=BY_MOTION, test_cfg__odds=0.25).test()
@@ -134,3 +134,14 @@ def test_python_takes_frames_of_any_size_and_names_what_is_no_frame(trained, siz
     for wrong in (None, np.zeros(size, np.uint8), np.zeros((*size, 3))):
         with pytest.raises(ValueError, match="BGR uint8"):
             tracker.update(wrong)
+
+
+def test_a_run_deletes_no_file_that_it_did_not_write(video, runner_on):
+    own = [video.with_name("run") / name for name in ("iter_999.pth", "best.pth", "results/mine.txt")]
+    own[-1].parent.mkdir(parents=True)
+    for path in own:
+        path.write_text("mine")
+    runner = runner_on(video, default_hooks__checkpoint__interval=1)
+    runner.train()
+    runner.test()
+    assert all(path.read_text() == "mine" for path in own)
