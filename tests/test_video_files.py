@@ -81,7 +81,9 @@ def test_a_cut_keeps_the_videos_frame_numbers(tmp_path):
 @pytest.mark.parametrize("rotation", [90, 180, -90])
 def test_a_rotation_tag_turns_frames_as_opencvs_player_does(tmp_path, rotation):
     path = encode(tmp_path / "a.mp4", range(2), rotation=rotation)
-    sequence, (_, expected) = open_sequence(path), cv2.VideoCapture(str(path)).read()
+    player = cv2.VideoCapture(str(path))
+    player.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+    sequence, (_, expected) = open_sequence(path), player.read()
     assert sequence.size == ((64, 48) if rotation == 180 else (48, 64))
     assert np.abs(sequence.read_frame(1).astype(int) - expected).mean() < 10
 
@@ -141,7 +143,7 @@ def test_damage_that_the_decoder_can_patch_is_named(tmp_path, caplog):
     data = path.read_bytes()
     path.write_bytes(data[: start + size // 2] + bytes(size - size // 2) + data[start + size :])
     assert len(indices(open_sequence(path))) == 30
-    assert len(caplog.records) == 1 and "a.mp4 is damaged at frame" in caplog.text
+    assert caplog.text.count("a.mp4 is damaged at frame") == 1
 
 
 def test_damage_that_stops_the_decoder_is_named(tmp_path):

@@ -3,4 +3,4 @@ _base_ = "oca_opa.py"
 
 model = dict(target_pastes=3, network=dict(refinements=1))
 train_dataloader = dict(dataset=dict(target=dict(max_seconds=0.4)))
-test_cfg = dict(tracker=dict(_delete_=True, type="Tracker"), odds=0.5)
+test_cfg = dict(tracker=dict(_delete_=True, type="Tracker"), odds=0.7)

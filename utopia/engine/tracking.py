@@ -141,10 +141,9 @@ def _track_source(
 def with_progress(observations: Iterable[Observation], sequence: Sequence) -> Iterable[Observation]:
     """Show a bar on a terminal's stderr."""
     console = Console(stderr=True)
-    total = len(sequence.numbers)
-    return track(
-        observations, escape(sequence.name), total, console=console, transient=True, disable=not console.is_terminal
-    )
+    if not console.is_terminal:
+        return observations
+    return track(observations, escape(sequence.name), len(sequence.numbers), console=console, transient=True)
 
 
 def _keeping_detections(observations: Iterable[Observation], kept: list[Rows]) -> Iterator[Observation]:

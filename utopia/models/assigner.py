@@ -38,8 +38,8 @@ class DoubtAssigner(MaxIoUAssigner):
     background if it were real; a region excuses those that lie mostly inside it.
     """
 
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(self, *thresholds: float, **options: Any) -> None:
+        super().__init__(*thresholds, **options)
         self.iou_calculator = _iou
 
     def assign(

@@ -16,7 +16,6 @@ RATES = (7, 10, 14, 20, 25, 30, 60)
 RATE_SHARES = (0.06, 0.12, 0.14, 0.22, 0.17, 0.25, 0.04)
 KINDS = ("walkers", "dancers", "vehicles")
 KIND_SHARES = (0.5, 0.42, 0.08)
-
 CLIP_SECONDS = 12
 
 
@@ -83,9 +82,8 @@ def generate_clip(seed: int) -> Clip:
     """A labelled clip of a random kind, rate and detector. Dances last longer, and clips at high rates less long."""
     rng = np.random.default_rng(seed)
     kind, fps = rng.choice(KINDS, p=KIND_SHARES), float(rng.choice(RATES, p=RATE_SHARES))
-    paths = generate_paths(
-        rng, max(2, round(CLIP_SECONDS * min(fps, 25) * (1.4 if kind == "dancers" else 1))), fps, kind
-    )
+    length = round(CLIP_SECONDS * min(fps, 25) * (1.4 if kind == "dancers" else 1))
+    paths = generate_paths(rng, length, fps, kind)
     frames = detect(rng, paths, fps, SimulatedDetector.draw(rng, kind))
     cameras = None
     # Without frames or a file, the tracker is not told that the camera moves.
@@ -146,7 +144,7 @@ def _logits(
     faint = rng.exponential(2, shape[1]) * (rng.random(shape[1]) < rng.uniform(-0.15, 0.25))
     wobble = drift(rng, shape, 0.4 * fps) + rng.uniform(0.2, 0.7) * rng.standard_normal(shape)
     wobble *= 0.08 + detector.noise + 0.6 * doubt**2 + 0.2 * faint
-    dropout = (drift(rng, shape(rng, 0.03, 0.4) * fps) - 3.3 + 9 * detector.noise + doubt).clip(0)
+    dropout = (drift(rng, shape, log_uniform(rng, 0.03, 0.4) * fps) - 3.3 + 9 * detector.noise + doubt).clip(0)
     return easy - faint - 0.8 * doubt - 2.2 * doubt**4 + wobble - 8 * dropout - 30 * (hidden - 0.93).clip(0)
 
 
