@@ -49,7 +49,7 @@ class VideoFile:
     @classmethod
     def open(cls, path: Path) -> VideoFile:
         with _reading(path) as (container, stream):
-            check_size(path, stream.width, stream.height)
+            check_size(path, stream.codec_context.width, stream.codec_context.height)
             length, fps, stamps = _count_frames(path, container, stream)
         with _reading(path) as (container, stream):
             frame = next(container.decode(stream), None)
@@ -139,7 +139,7 @@ class VideoWriter:
         if height % 2 or width % 2:
             image = np.pad(image, [(0, height % 2), (0, width % 2), (0, 0)], mode="edge")
         if self._count == 0:
-            self._stream.height, self._stream.width = image.shape[:2]
+            self._stream.codec_context.height, self._stream.codec_context.width = image.shape[:2]
         frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="bgr24")
         frame.pts = self._count
         self._container.mux(self._stream.encode(frame))
@@ -177,7 +177,7 @@ def _count_frames(
     path: Path, container: InputContainer, stream: av.VideoStream
 ) -> tuple[int, float | None, np.ndarray | None]:
     """The frames' number, mean rate and stamps, from one pass over the packets. Refuses a file that is cut short."""
-    count, end, is_cut = 0, 0.0, False
+    count, end, sound_packet, is_cut = 0, 0.0, 0.0, False
     times: list[float] = []
     for packet in container.demux():
         if not packet.size:
@@ -185,6 +185,8 @@ def _count_frames(
         is_cut = packet.is_corrupt  # as the last packet is, when only a part of it is there
         if packet.pts is not None:
             end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+            if packet.stream in container.streams.audio:
+                sound_packet = max(sound_packet, float((packet.duration or 0) * packet.time_base))
         # Decoders drop what an edit list hides and what comes before the first key frame.
         if packet.stream is stream and (count or packet.is_keyframe or times):
             count += not packet.is_discard
@@ -199,7 +201,8 @@ def _count_frames(
         final = stream.index_entries[-1]
         is_cut |= final.pos + final.size > container.size
     if container.format.name.startswith("matroska") and container.duration:  # its index is lost with its end
-        is_cut |= container.duration / 1e6 - end > 2 * gaps.max(initial=0.05)
+        # The stated duration can include the few packets with which a sound's encoder warms up.
+        is_cut |= container.duration / 1e6 - end > 2 * gaps.max(initial=0.05) + 3 * sound_packet
     if is_cut:
         raise UtopiaError(
             f"{path} is cut short after {count:,} frames. Copy it again, or keep what is there with "
