@@ -1,5 +1,6 @@
 """Data as people really keep it, through the runner of tools/train.py and tools/test.py, and through Python."""
 
+import multiprocessing
 import shutil
 
 import numpy as np
@@ -84,11 +85,12 @@ def test_a_bad_frame_is_named_and_gives_no_result(video, runner_on, command, cau
     assert not list(video.with_name("run").glob("results/*"))
 
 
-def test_a_corrupt_frame_met_by_a_loading_worker_is_one_line(video, runner_on):
+def test_a_corrupt_frame_met_by_a_loading_worker_is_one_line_and_stops_it(video, runner_on):
     (video / "img1/000005.jpg").write_bytes(b"\xff\xd8")
     with pytest.raises(UtopiaError, match=r"000005\.jpg is corrupt") as error:
         runner_on(video, train_cfg__max_iters=FRAMES, train_dataloader__num_workers=1).train()
     assert "Traceback" not in str(error.value)
+    assert multiprocessing.active_children() == []
 
 
 def test_unsound_and_extreme_labels_train_to_finite_weights(video, runner_on):

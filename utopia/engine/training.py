@@ -1,6 +1,7 @@
 """The training loop. A step's samples and random numbers follow from the seed and the step's number."""
 
 import math
+import traceback
 from collections.abc import Iterator
 from typing import Any
 
@@ -75,6 +76,7 @@ class AdaptationLoop(IterBasedTrainLoop):
         self.batches = StepBatches(len(dataset), batch_size, runner.rank, runner.world_size)
         loader = DataLoader(dataset, batch_sampler=self.batches, collate_fn=list, **options)
         super().__init__(runner, loader, max_epochs * len(self.batches) if max_epochs else max_iters)
+        del self.dataloader_iterator  # mmengine's own, whose workers would idle through the run and outlive it
         self.batches.burn_in_steps = round(burn_in * self.max_iters)
         self.burn_in_only = burn_in_only
 
@@ -82,6 +84,8 @@ class AdaptationLoop(IterBasedTrainLoop):
         try:
             yield from self.dataloader
         except UtopiaError as error:
+            # The traceback holds the loader's iterator in a cycle, which would keep the workers running.
+            traceback.clear_frames(error.__traceback__)
             # An error from a worker comes with that worker's traceback in its message.
             raise UtopiaError(str(error).rpartition("UtopiaError: ")[2].strip()) from None
 
