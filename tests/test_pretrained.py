@@ -55,7 +55,7 @@ def edit_config(folder, **changes):
 @pytest.mark.parametrize("family", ["Detr", "ConditionalDetr", "Yolos"])
 def test_boxes_match_the_librarys_own_pipeline(tmp_path, family):
     save_model(tmp_path, family)
-    detector = PretrainedDetector(tmp_path, device="cpu", min_score=0, max_tile_depth=0)
+    detector = PretrainedDetector(tmp_path, device="cpu", min_score=0, max_tile_depth=0, precision="float32")
     pipeline = transformers.pipeline("object-detection", str(tmp_path), device="cpu")
     found = [each for each in pipeline(Image.fromarray(FRAME[..., ::-1]), threshold=0) if each["label"] != "N/A"]
     expected = np.array(
@@ -67,6 +67,17 @@ def test_boxes_match_the_librarys_own_pipeline(tmp_path, family):
     assert detector.class_names == ("person", "car", "dog") and len(ours) > 5
     np.testing.assert_allclose(ours[:, 4:], expected[:, 4:], atol=1e-4)
     np.testing.assert_allclose(ours[:, :4], expected[:, :4].clip(0, [120, 90] * 2), atol=1.01)  # it truncates
+
+
+@pytest.mark.parametrize("family", ["Detr", "ConditionalDetr"])
+def test_a_bfloat16_backbone_moves_boxes_by_less_than_a_pixel(tmp_path, family):
+    save_model(tmp_path, family)
+    plain, fast = (
+        PretrainedDetector(tmp_path, min_score=0, max_tile_depth=0, precision=precision)(FRAME)
+        for precision in ("float32", "bfloat16")
+    )
+    distances = np.abs(plain[:, None, :4] - fast[:, :4]).max(axis=2).min(axis=1)
+    assert 0 < np.median(distances) < 1
 
 
 def test_classes_are_kept_by_name_and_numbered_in_the_order_given(model):

@@ -14,6 +14,7 @@ from utopia.errors import UtopiaError
 from utopia.formats.classes import class_indices
 from utopia.formats.geometry import is_proper
 from utopia.kernels.convolution import fold_frozen_norms, use_fast_convolutions
+from utopia.kernels.precision import check_precision, use_dense_precision
 from utopia.kernels.threads import map_on_cores
 
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
@@ -37,6 +38,7 @@ class PretrainedDetector:
         device: by default an accelerator if there is one.
         min_score: boxes below this score are dropped.
         max_tile_depth: how many times over a crowded frame may be split in four. 0 turns tiling off.
+        precision: of the backbone; see `dense_precision`. The layers that place boxes always run in float32.
     """
 
     def __init__(
@@ -46,7 +48,9 @@ class PretrainedDetector:
         device: str | torch.device | None = None,
         min_score: float = 0.1,
         max_tile_depth: int = 2,
+        precision: str = "auto",
     ) -> None:
+        check_precision(precision)
         self.min_score, self.max_tile_depth = min_score, max_tile_depth
         self.device = torch.device(device) if device else _best_device()
         config = _load_config(str(model))  # first, so that a wrong class is refused before the weights download
@@ -57,6 +61,8 @@ class PretrainedDetector:
         self._processor, network = _load_network(str(model), config)
         fold_frozen_norms(network)
         use_fast_convolutions(network)
+        if backbone := getattr(network.base_model, "backbone", None):
+            use_dense_precision(backbone, precision, self.device)
         self._network = network.to(self.device).to(memory_format=torch.channels_last).eval()
 
     def __call__(self, frame: np.ndarray) -> np.ndarray:
@@ -104,7 +110,7 @@ def _load_config(model: str) -> Any:
     return config
 
 
-def _load_network(model: str, config: Any) -> tuple[Any, torch.nn.Module]:
+def _load_network(model: str, config: Any) -> tuple[Any, Any]:
     from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
     # A config can name kernels to fetch from the Hub and run. None selects the library's own.

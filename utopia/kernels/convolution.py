@@ -13,12 +13,6 @@ from utopia.kernels.winograd import USUAL_TILE, WinogradConvolution
 FEWEST_CHANNELS = 64
 
 
-def has_fast_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-
-
 def convolve(maps: Tensor, conv: nn.Conv2d, kernel: Tensor, bias: Tensor | None) -> Tensor:
     """What ``conv`` would give for (B, C, H, W) if it had this kernel and bias."""
     count, channels, height, width = maps.shape

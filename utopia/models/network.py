@@ -1,6 +1,5 @@
 """Faster R-CNN with a QDTrack embedding head, under the parameter names of mmdet's own QDTrack."""
 
-import contextlib
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,12 +14,11 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 from torch.nn import functional
 
-from utopia.errors import UtopiaError
-from utopia.kernels.convolution import has_fast_bfloat16, use_fast_convolutions
+from utopia.kernels.convolution import use_fast_convolutions
+from utopia.kernels.precision import check_precision, dense_precision
 from utopia.models.heads import best_in_groups
 from utopia.structures import Objects
 
-PRECISIONS = ("auto", "float32", "bfloat16")
 # What counts as a detection among the boxes that the second stage was trained on.
 DETECTION_SCORE, DETECTION_NMS_IOU = 0.5, 0.5
 
@@ -84,8 +82,7 @@ class TrackingNetwork(BaseModule):
         refinements: int = 0,
     ) -> None:
         super().__init__()
-        if precision not in PRECISIONS:
-            raise UtopiaError(f"The precision is '{precision}'; choose one of {', '.join(PRECISIONS)}.")
+        check_precision(precision)
         self.detector = MODELS.build(detector)
         self.track_head = MODELS.build(track_head)
         self.register_buffer("pixel_mean", torch.tensor(pixel_mean), persistent=False)
@@ -94,11 +91,6 @@ class TrackingNetwork(BaseModule):
         self.to(memory_format=torch.channels_last)
         use_fast_convolutions(self)
 
-    def _dense_precision(self, device: torch.device) -> contextlib.AbstractContextManager[Any]:
-        if self.precision == "bfloat16" or (self.precision == "auto" and has_fast_bfloat16(device)):
-            return torch.autocast(device.type, torch.bfloat16)
-        return contextlib.nullcontext()
-
     def forward(self, images: Tensor) -> Features:
         """``images`` is (B, H, W, 3), BGR, uint8."""
         count, height, width = images.shape[:3]
@@ -106,7 +98,7 @@ class TrackingNetwork(BaseModule):
         # Whole cells on every backbone stage keep the pyramid's levels aligned.
         stride = 2 ** (self.detector.backbone.num_stages + 1)
         pixels = functional.pad(pixels, (0, 0, 0, -width % stride, 0, -height % stride))
-        with self._dense_precision(images.device):
+        with dense_precision(self.precision, images.device):
             pyramid = self.detector.extract_feat(pixels.permute(0, 3, 1, 2))
             objectness, offsets = self.detector.rpn_head(pyramid)
         return Features(
@@ -124,7 +116,7 @@ class TrackingNetwork(BaseModule):
         """Logits (R, classes + 1) and offsets (R, 4 * classes) of RoIs (R, 5)."""
         head = self.detector.roi_head.bbox_head
         hidden = self.detector.roi_head.bbox_roi_extractor(features.pyramid, rois).flatten(1)
-        with self._dense_precision(rois.device):
+        with dense_precision(self.precision, rois.device):
             for layer in head.shared_fcs:
                 hidden = layer(hidden).relu_()
         with torch.autocast(rois.device.type, enabled=False):
@@ -158,7 +150,7 @@ class TrackingNetwork(BaseModule):
     def embed(self, features: Features, boxes: Sequence[Tensor]) -> list[Tensor]:
         """Each image's embeddings (N, D) for its boxes (N, 4)."""
         pooled = self.track_head.extract_roi_feats(features.pyramid, boxes)
-        with self._dense_precision(pooled.device):
+        with dense_precision(self.precision, pooled.device):
             embeddings = self.track_head.embed_head(pooled)
         return list(embeddings.float().split([len(each) for each in boxes]))
 
