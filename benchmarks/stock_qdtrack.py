@@ -23,7 +23,9 @@ AS_STOCK = {
     "model.network.detector.test_cfg.rcnn.max_per_img": 100,
     "model.network.track_head.train_cfg.assigner.neg_iou_thr": 0.5,
 }
-TRAINING_STEPS = 250
+TRAINING_STEPS = 300
+# So brief a training leaves most people below the 0.9 from which stock starts a track. This is added to their logit.
+CONFIDENCE = 2.0
 
 
 def _our_config(options: dict[str, Any]) -> Config:
@@ -63,6 +65,7 @@ def make_weights(path: Path, sequence: Path) -> None:
         network.detector.backbone.load_state_dict(backbone, strict=False)
     runner._has_loaded, runner.model.init_weights = True, lambda: None
     runner.train()
+    runner.model.teacher.detector.roi_head.bbox_head.fc_cls.bias[0] += CONFIDENCE
     write_checkpoint(path, {"meta": {}, "state_dict": runner.model.teacher.state_dict()})
 
 
