@@ -10,6 +10,7 @@ model = dict(
             train_cfg=dict(rpn=dict(assigner=dict(pos_iou_thr=0.5)), rcnn=dict(sampler=dict(num=96, pos_fraction=0.5))),
         ),
         refinements=1,
+        voting_iou=0.7,
         track_head=dict(embed_head=dict(embed_channels=128)),
     ),
     loss_weights=dict(plan=1.0),

@@ -167,3 +167,12 @@ def test_many_proposals_are_suppressed_as_few_are(monkeypatch):
     at_once = heads.best_in_groups(*arguments)
     monkeypatch.setattr(heads, "MOST_IN_ONE_CPU_NMS", 1)
     assert torch.equal(heads.best_in_groups(*arguments), at_once) and 3 < len(at_once) < 1000
+
+
+def test_a_box_moves_to_the_weighted_mean_of_its_own_class_near_it():
+    best, flat = [0, 0, 10, 10, 0.9, 0], [5, 5, 5, 9, 0.5, 0]
+    near, other_class, far = [1, 0, 11, 10, 0.3, 0], [0, 1, 10, 11, 0.8, 1], [4, 0, 14, 10, 0.8, 0]
+    candidates = torch.tensor([best, flat, near, other_class, far])
+    expected = torch.tensor([[0.25, 0, 10.25, 10, 0.9, 0], flat])
+    torch.testing.assert_close(heads.voted(candidates[:2], candidates, 0.7), expected)
+    assert heads.voted(candidates[:0], candidates[:0], 0.7).shape == (0, 6)

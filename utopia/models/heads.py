@@ -7,7 +7,7 @@ from mmdet.models.dense_heads import RPNHead
 from mmdet.models.roi_heads import SingleRoIExtractor
 from mmdet.registry import MODELS
 from torch import Tensor
-from torchvision.ops import batched_nms, nms
+from torchvision.ops import batched_nms, box_iou, nms
 
 from utopia.kernels.pooling import pyramid_roi_align
 from utopia.kernels.sparse import with_sparse_backward
@@ -26,6 +26,16 @@ def best_in_groups(boxes: Tensor, scores: Tensor, groups: Tensor, iou_threshold:
     if boxes.device.type == "cpu" and len(boxes) > MOST_IN_ONE_CPU_NMS:
         return batched_nms(boxes, scores, groups, iou_threshold)
     return nms(boxes + (groups * (boxes.max() - boxes.min() + 1))[:, None], scores, iou_threshold)
+
+
+def voted(detections: Tensor, candidates: Tensor, least_iou: float) -> Tensor:
+    """(N, 6) detections, each moved to the score-weighted mean of its class's (M, 6) candidates that overlap it."""
+    near = (box_iou(detections[:, :4], candidates[:, :4]) >= least_iou) & (detections[:, 5:] == candidates[:, 5])
+    weights = near * candidates[:, 4]
+    totals = weights.sum(dim=1, keepdim=True)
+    # An elementwise product stays in float32 under autocast. A box with no area overlaps not even itself.
+    means = (weights[..., None] * candidates[:, :4]).sum(dim=1) / totals
+    return torch.cat([torch.where(totals > 0, means, detections[:, :4]), detections[:, 4:]], dim=1)
 
 
 @MODELS.register_module()

@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from utopia.kernels.convolution import use_fast_convolutions
 from utopia.kernels.precision import check_precision, dense_precision
-from utopia.models.heads import best_in_groups
+from utopia.models.heads import best_in_groups, voted
 from utopia.structures import Objects
 
 # What counts as a detection among the boxes that the second stage was trained on.
@@ -69,6 +69,7 @@ class TrackingNetwork(BaseModule):
         rgb: whether that order is RGB.
         precision: of the dense layers. "auto" is bfloat16 where the hardware has it. Boxes are always float32.
         refinements: how often detections go through the second stage again. It helps a briefly trained network.
+        voting_iou: a detection's box becomes the mean of the candidates that overlap it by this much; see ``voted``.
     """
 
     def __init__(
@@ -80,6 +81,7 @@ class TrackingNetwork(BaseModule):
         rgb: bool = True,
         precision: str = "auto",
         refinements: int = 0,
+        voting_iou: float | None = None,
     ) -> None:
         super().__init__()
         check_precision(precision)
@@ -87,7 +89,7 @@ class TrackingNetwork(BaseModule):
         self.track_head = MODELS.build(track_head)
         self.register_buffer("pixel_mean", torch.tensor(pixel_mean), persistent=False)
         self.register_buffer("pixel_std", torch.tensor(pixel_std), persistent=False)
-        self.rgb, self.precision, self.refinements = rgb, precision, refinements
+        self.rgb, self.precision, self.refinements, self.voting_iou = rgb, precision, refinements, voting_iou
         self.to(memory_format=torch.channels_last)
         use_fast_convolutions(self)
 
@@ -144,7 +146,8 @@ class TrackingNetwork(BaseModule):
             found = candidates[proposal, classes]
             rows = torch.cat([found, scores[proposal, classes, None], classes[:, None]], dim=1)
             kept = best_in_groups(found, rows[:, 4], classes, settings.nms.iou_threshold)
-            detections.append(rows[kept[: settings.max_per_img]])
+            best = rows[kept[: settings.max_per_img]]
+            detections.append(voted(best, rows, self.voting_iou) if self.voting_iou else best)
         return detections
 
     def embed(self, features: Features, boxes: Sequence[Tensor]) -> list[Tensor]:
