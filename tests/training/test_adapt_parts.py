@@ -110,6 +110,14 @@ def test_the_bar_for_a_label_follows_the_teachers_confidence(typical, kept):
     assert len(found.boxes) == kept and [200, 0, 220, 40] in found.doubtful.tolist()
 
 
+@pytest.mark.parametrize(("typical", "doubtful"), [(0.95, False), (0.6, True)])
+def test_a_sure_teachers_unsure_box_is_background(typical, doubtful):
+    rows = np.array([[50 * at, 0, 50 * at + 20, 40, typical if at else typical / 2, 0] for at in range(5)])
+    views = TeacherViews(rows, rows, rows)
+    found = confirmed(views, label_threshold([views]))
+    assert len(found.boxes) == 4 and ([0, 0, 20, 40] in found.doubtful.tolist()) == doubtful
+
+
 def test_the_signals_rank_a_good_detector_over_each_way_of_collapsing():
     boxes = np.array([[40.0, 30, 60, 80], [140, 100, 160, 150], [240, 30, 260, 80]])  # their own mirror image
     frames, rng = [HeldOut(painted([]), painted([]), objects(boxes))] * 8, np.random.default_rng(0)

@@ -17,7 +17,9 @@ LIKELY_SCORE, POSSIBLE_SCORE = 0.4, 0.1
 SMALL_SHARE = 0.12
 # A teacher is sure of large, clear objects and unsure in a crowd, so the bar for a label follows its typical score.
 SHARE_OF_TYPICAL_SCORE, LOWEST_LABEL_SCORE = 0.65, 0.25
-DOUBT_SHARE_OF_LABEL_SCORE = 0.5
+# Boxes from these shares of the bar stay out of the loss. The unsure boxes of a teacher that is sure of most objects
+# are mostly clutter, and clutter that is sometimes a label and never background would be learnt as an object.
+DOUBT_SHARE, SURE_TEACHERS_DOUBT_SHARE, SURE_TEACHERS_BAR = 0.5, 0.9, 0.5
 
 
 class TeacherViews(NamedTuple):
@@ -59,7 +61,8 @@ def label_threshold(frames: Sequence[TeacherViews]) -> float:
 
 def confirmed(views: TeacherViews, threshold: float) -> Objects:
     """A frame's pseudo-labels, each with an identity of its own."""
-    labeller = AgreementLabeller(threshold, DOUBT_SHARE_OF_LABEL_SCORE * threshold, nms_iou=0.6)
+    doubt_share = SURE_TEACHERS_DOUBT_SHARE if threshold >= SURE_TEACHERS_BAR else DOUBT_SHARE
+    labeller = AgreementLabeller(threshold, doubt_share * threshold, nms_iou=0.6)
     unmoved = plain_view(np.zeros((1, 1, 3), np.uint8))
     objects = labeller(_tensors(views), (unmoved, unmoved))
     torch.arange(len(objects.ids), out=objects.ids)
