@@ -17,7 +17,7 @@ from utopia.engine.sources import open_sources
 from utopia.tracking.camera import CameraEstimator
 from utopia.tracking.inputs import moving_objects
 from utopia.tracking.observations import observe
-from utopia.tracking.passes import Clip
+from utopia.tracking.offline.passes import Clip
 
 
 def main() -> None:

@@ -13,9 +13,9 @@ import cv2
 import numpy as np
 from tabulate import tabulate
 
-from utopia.formats.rows import Rows
 from utopia.formats.tables import write_results
 from utopia.formats.video import VideoWriter
+from utopia.rows import Rows
 
 ROOT = Path(__file__).resolve().parents[1]
 SIZE, OBJECTS = np.array([1280, 720]), 20

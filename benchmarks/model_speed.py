@@ -30,9 +30,9 @@ from utopia.datasets.views import plain_view
 from utopia.engine.inference import TrainedDetector
 from utopia.engine.saved import USUAL_ODDS
 from utopia.engine.training import AverageTeacherHook
-from utopia.formats.geometry import iou
 from utopia.formats.sequence import Sequence
 from utopia.formats.sequences import find_sequences
+from utopia.geometry import iou
 from utopia.kernels.memory import reuse_freed_memory
 from utopia.structures import Frame, Objects, Sample
 from utopia.tracking.observations import observe

@@ -24,12 +24,12 @@ from utopia.detection.pretrained import DEFAULT_DETECTOR
 from utopia.engine.inference import load_detector
 from utopia.engine.sources import open_detector
 from utopia.evaluation.scoring import score
-from utopia.formats.rows import Rows
 from utopia.formats.sequence import Sequence
 from utopia.formats.sequences import find_sequences
 from utopia.kernels.memory import reuse_freed_memory
-from utopia.tracking.appearance import AppearanceTracker
+from utopia.rows import Rows
 from utopia.tracking.observations import observe
+from utopia.tracking.qdtrack.tracker import AppearanceTracker
 from utopia.tracking.tracker import Tracker
 
 RANKED_FRAMES, TIMED_FRAMES, PIPELINE_FRAMES = 20, 40, 5

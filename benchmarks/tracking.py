@@ -24,12 +24,12 @@ from benchmarks.peers import PEERS, Peer
 from utopia import Tracker, track_offline
 from utopia.engine.sources import open_sources
 from utopia.evaluation.scoring import score
-from utopia.formats.rows import Rows
 from utopia.formats.sequence import Sequence
-from utopia.tracking.gaps import fill
+from utopia.rows import Rows
 from utopia.tracking.observations import gathered, observe
-from utopia.tracking.offline import FRAME, ID, by_frame, with_gaps_filled
-from utopia.tracking.passes import Clip
+from utopia.tracking.offline.gaps import fill
+from utopia.tracking.offline.passes import Clip
+from utopia.tracking.offline.whole_video import FRAME, ID, by_frame, with_gaps_filled
 
 # The MOT17 detector was trained on the first halves.
 SETS = {"MOT17": ("train", "second"), "MOT20": ("train", None), "DanceTrack": ("val", None), "MOT15": ("train", None)}

@@ -14,9 +14,9 @@ from utopia.errors import UtopiaError
 from utopia.evaluation.files import score_files
 from utopia.formats import label_cache
 from utopia.formats.export import write_cvat
-from utopia.formats.geometry import covered_fraction
 from utopia.formats.sequences import find_sequences, open_sequence, write_sequence
 from utopia.formats.tables import Rows
+from utopia.geometry import covered_fraction
 
 
 def put(path, text):

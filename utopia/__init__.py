@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from utopia.engine.video_tracker import VideoTracker
-    from utopia.tracking.offline import track_offline
+    from utopia.tracking.offline.whole_video import track_offline
     from utopia.tracking.tracker import Tracker
 
 __all__ = ["Tracker", "VideoTracker", "track_offline"]
@@ -13,7 +13,7 @@ __all__ = ["Tracker", "VideoTracker", "track_offline"]
 _HOMES = {
     "Tracker": "utopia.tracking.tracker",
     "VideoTracker": "utopia.engine.video_tracker",
-    "track_offline": "utopia.tracking.offline",
+    "track_offline": "utopia.tracking.offline.whole_video",
 }
 
 

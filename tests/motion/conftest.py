@@ -2,9 +2,9 @@ import cv2
 import numpy as np
 import pytest
 
-from utopia.formats.rows import Rows
 from utopia.formats.sequences import write_sequence
 from utopia.formats.tables import write_results
+from utopia.rows import Rows
 
 
 def _walkers(frames=60, count=4, fps=30, seed=0):

@@ -14,7 +14,7 @@ import utopia
 from utopia.cli.main import app
 from utopia.formats.sequences import open_sequence
 from utopia.formats.tables import read_detections, read_results
-from utopia.tracking.motion_model import DEFAULT_FOLDER
+from utopia.tracking.learned.model import DEFAULT_FOLDER
 
 pytestmark = pytest.mark.usefixtures("street")
 ONE = ("videos/a", "--detections", "found/a.txt")

@@ -13,12 +13,12 @@ import utopia
 from utopia.datasets.motion.detector import generate_clip
 from utopia.engine.sources import open_sources
 from utopia.evaluation.scoring import score
-from utopia.formats.geometry import paired_iou
-from utopia.formats.rows import Rows
+from utopia.geometry import paired_iou
 from utopia.models.motion.motiontrack import MotionTrack
+from utopia.rows import Rows
 from utopia.tracking.association import assign
 from utopia.tracking.observations import gathered, observe
-from utopia.tracking.passes import Clip
+from utopia.tracking.offline.passes import Clip
 
 NOTHING = np.zeros((0, 6))
 

@@ -26,11 +26,11 @@ from utopia.adapting.signals import Signals
 from utopia.cli.main import app
 from utopia.datasets.toy import CLASSES, toy_video
 from utopia.engine.saved import SavedDetector
-from utopia.formats.rows import Rows
 from utopia.formats.sequences import open_sequence, write_sequence
 from utopia.formats.tables import read_results
 from utopia.models import backbone
-from utopia.tracking.motion_model import DEFAULT_FOLDER
+from utopia.rows import Rows
+from utopia.tracking.learned.model import DEFAULT_FOLDER
 
 NAME = '<b>night & "day" é'
 UNTIL_STEP_5 = """

@@ -16,7 +16,7 @@ from utopia.datasets.views import plain_view
 from utopia.detection.detector import Found
 from utopia.engine.config import load_config, shipped_config
 from utopia.engine.saved import SavedDetector
-from utopia.formats.geometry import iou
+from utopia.geometry import iou
 from utopia.models.pasting import paste_copies
 from utopia.plugin import MODELS
 from utopia.structures import Objects

@@ -6,7 +6,7 @@ import torch
 from mmengine.structures import InstanceData
 
 from utopia.plugin import MODELS
-from utopia.tracking.appearance import AppearanceTracker
+from utopia.tracking.qdtrack.tracker import AppearanceTracker
 
 
 def crowd(seed, frames=60, people=14):

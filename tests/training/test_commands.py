@@ -15,7 +15,7 @@ from utopia.engine.browse import browse
 from utopia.engine.checkpoints import read_checkpoint
 from utopia.engine.runner import load_config
 from utopia.errors import UtopiaError
-from utopia.formats.geometry import iou
+from utopia.geometry import iou
 from utopia.study import runs
 from utopia.study.baselines import bytetrack, errors_at
 from utopia.study.report import write_report

@@ -20,7 +20,7 @@ from utopia.engine.saved import SavedDetector
 from utopia.formats.sequences import write_sequence
 from utopia.formats.tables import write_results
 from utopia.formats.video import VideoWriter
-from utopia.tracking.motion_model import MotionModel
+from utopia.tracking.learned.model import MotionModel
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}

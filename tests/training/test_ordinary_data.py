@@ -12,9 +12,9 @@ from utopia.datasets.toy import CLASSES, toy_video
 from utopia.engine.checkpoints import read_checkpoint
 from utopia.errors import UtopiaError
 from utopia.formats.images import write_jpeg
-from utopia.formats.rows import Rows
 from utopia.formats.sequences import open_sequence, write_sequence
 from utopia.formats.tables import read_results
+from utopia.rows import Rows
 
 FRAMES = 12
 BY_MOTION = {"_delete_": True, "type": "Tracker", "start_score": 0.3}

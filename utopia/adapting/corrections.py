@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from utopia.errors import UtopiaError
-from utopia.formats.geometry import is_proper
-from utopia.formats.rows import Rows
 from utopia.formats.rules import CVAT
 from utopia.formats.sequence import Sequence
+from utopia.geometry import is_proper
+from utopia.rows import Rows
 
 LABEL_FILE = "gt/gt.txt"
 MOST_CORRECTED_FRAMES = 300

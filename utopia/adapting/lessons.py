@@ -9,7 +9,7 @@ import numpy as np
 from utopia.adapting.sizing import ZOOM_RANGE
 from utopia.engine.inference import resized
 from utopia.formats.export import write_sequence
-from utopia.formats.rows import Rows
+from utopia.rows import Rows
 from utopia.structures import Objects
 
 # The training set counts gaps in frames, and these folders are never played.

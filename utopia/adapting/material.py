@@ -11,7 +11,7 @@ from utopia.adapting.teaching import confirmed, label_threshold
 from utopia.adapting.timeline import Place, Timeline
 from utopia.datasets.domain import objects_of
 from utopia.engine.inference import resized
-from utopia.formats.rows import Rows
+from utopia.rows import Rows
 from utopia.structures import Objects
 
 MOST_HELD_OUT = 10

@@ -17,9 +17,9 @@ from utopia.adapting.material import Material
 from utopia.adapting.workspace import Workspace
 from utopia.detection.detector import Detector
 from utopia.engine.pictures import with_boxes
-from utopia.formats.rows import Rows
-from utopia.tracking.motion_model import MotionModel
-from utopia.tracking.passes import Clip, steps
+from utopia.rows import Rows
+from utopia.tracking.learned.model import MotionModel
+from utopia.tracking.offline.passes import Clip, steps
 from utopia.tracking.tracker import START_SCORE, Tracker
 
 REPORT_FILE = "report.html"

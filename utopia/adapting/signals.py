@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from utopia.adapting.teaching import mirrored
 from utopia.detection.detector import Detector, scale_odds
 from utopia.engine.saved import USUAL_ODDS
-from utopia.formats.geometry import iou
+from utopia.geometry import iou
 from utopia.structures import Objects
 from utopia.tracking.tracker import START_SCORE
 

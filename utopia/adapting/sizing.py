@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from utopia.formats.geometry import areas
+from utopia.geometry import areas
 
 # A size is the square root of a box's area, in the network's pixels. These are what its two levels resolve well.
 LEAST_SIZE, TYPICAL_SIZE, LARGE_SIZE = 16, 48, 200

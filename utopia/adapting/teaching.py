@@ -8,7 +8,7 @@ import torch
 
 from utopia.datasets.views import plain_view
 from utopia.detection.tiling import Detect, zoom_in
-from utopia.formats.geometry import areas
+from utopia.geometry import areas
 from utopia.models.agreement import AgreementLabeller
 from utopia.structures import Objects
 

@@ -12,8 +12,8 @@ from numpy.random import Generator
 from utopia.datasets.draws import log_uniform
 from utopia.datasets.videos import open_videos
 from utopia.datasets.views import plain_view, warp
-from utopia.formats.geometry import is_proper
-from utopia.formats.rows import Rows
+from utopia.geometry import is_proper
+from utopia.rows import Rows
 from utopia.structures import Objects, View
 
 

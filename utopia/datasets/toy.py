@@ -10,8 +10,8 @@ from mmdet.registry import DATASETS
 from numpy.random import Generator
 
 from utopia.errors import UtopiaError
-from utopia.formats.rows import Rows
 from utopia.formats.sequences import Sequence, open_sequence, write_sequence
+from utopia.rows import Rows
 
 CLASSES = ("walker", "cart")
 LOOKS = ("day", "night")

@@ -12,7 +12,7 @@ from utopia.detection.detector import Found, scale_odds
 from utopia.detection.tiling import detect_in_tiles
 from utopia.errors import UtopiaError
 from utopia.formats.classes import class_indices
-from utopia.formats.geometry import is_proper
+from utopia.geometry import is_proper
 from utopia.kernels.convolution import fold_frozen_norms, use_fast_convolutions
 from utopia.kernels.precision import check_precision, use_dense_precision
 from utopia.kernels.threads import map_on_cores

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from utopia.formats.geometry import iou
+from utopia.geometry import iou
 
 # An (H, W, 3) image in; (N, 6) x1 y1 x2 y2 score class out, and whether the detector was near its limit.
 Detect = Callable[[np.ndarray], tuple[np.ndarray, bool]]

@@ -11,7 +11,7 @@ from utopia.engine.pictures import panel
 from utopia.engine.runner import bare_model, build_runner
 from utopia.formats.atomic import atomic_path
 from utopia.formats.images import write_jpeg
-from utopia.formats.rows import Rows
+from utopia.rows import Rows
 from utopia.structures import Objects, View
 
 

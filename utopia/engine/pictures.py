@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from utopia.formats.drawing import draw_tracks
-from utopia.formats.rows import Rows
+from utopia.rows import Rows
 
 MIN_HEIGHT = 384
 WHITE, GREY = (255, 255, 255), (170, 170, 170)

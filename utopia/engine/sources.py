@@ -9,12 +9,12 @@ from pathlib import Path
 
 from utopia.detection.detector import Detector
 from utopia.errors import UtopiaError
-from utopia.formats.rows import Rows
 from utopia.formats.sequence import refuse_repeated_names
 from utopia.formats.sequences import Sequence, file_for, find_sequences
 from utopia.formats.spool import SpooledDetections
 from utopia.formats.tables import detection_blocks, read_detections
-from utopia.tracking.motion_model import CONFIG_FILE, DEFAULT_FOLDER
+from utopia.rows import Rows
+from utopia.tracking.learned.model import CONFIG_FILE, DEFAULT_FOLDER
 
 logger = logging.getLogger(__name__)
 

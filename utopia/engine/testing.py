@@ -20,8 +20,8 @@ from utopia.formats.atomic import atomic_path
 from utopia.formats.rules import rules_named
 from utopia.formats.sequence import Sequence, refuse_repeated_names
 from utopia.formats.tables import Rows, write_results
-from utopia.tracking.appearance import AppearanceTracker
 from utopia.tracking.observations import observe
+from utopia.tracking.qdtrack.tracker import AppearanceTracker
 from utopia.tracking.tracker import Tracker
 
 # The tracking package knows nothing of mmdet, so it cannot register itself.

@@ -16,12 +16,12 @@ from utopia.detection.detector import Detector
 from utopia.engine.sources import Source, motion_folder, open_detector
 from utopia.errors import UtopiaError
 from utopia.formats.atomic import refuse_overwriting
-from utopia.formats.rows import Rows
 from utopia.formats.sequence import Sequence
 from utopia.formats.spool import SpooledDetections
 from utopia.formats.tables import write_results
 from utopia.formats.video import VideoWriter
-from utopia.tracking.motion_model import MotionModel
+from utopia.rows import Rows
+from utopia.tracking.learned.model import MotionModel
 from utopia.tracking.observations import Observation, gathered, observe
 from utopia.tracking.tracker import Tracker
 
@@ -164,7 +164,7 @@ def _online(
 def _offline(
     sequence: Sequence, observations: Iterable[Observation], draw: bool, settings: dict[str, Any]
 ) -> Iterator[tuple[Rows, np.ndarray | None]]:
-    from utopia.tracking.offline import track_offline
+    from utopia.tracking.offline.whole_video import track_offline
 
     clip = gathered(observations, sequence.fps)
     frames = track_offline(clip.detections, clip.fps, cameras=clip.cameras, embeddings=clip.embeddings, **settings)

@@ -9,9 +9,9 @@ import numpy as np
 from utopia.errors import UtopiaError
 from utopia.evaluation.scoring import score
 from utopia.formats import tables
-from utopia.formats.rows import Rows
 from utopia.formats.rules import CVAT
 from utopia.formats.sequences import Sequence, file_for, find_sequences
+from utopia.rows import Rows
 
 
 def score_files(

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from utopia.errors import UtopiaError
-from utopia.formats.geometry import iou
 from utopia.formats.labels import Labels, inside_regions
-from utopia.formats.rows import Rows
+from utopia.geometry import iou
+from utopia.rows import Rows
 
 EPSILON = np.finfo(float).eps
 MATCH_IOU = 0.5

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from utopia.evaluation.matching import MATCH_IOU
-from utopia.formats.geometry import iou
-from utopia.formats.rows import Rows
+from utopia.geometry import iou
+from utopia.rows import Rows
 
 IOU_THRESHOLDS = np.linspace(MATCH_IOU, 0.95, 10)
 RECALL_LEVELS = np.linspace(0, 1, 101)

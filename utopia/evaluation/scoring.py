@@ -11,10 +11,10 @@ from utopia.errors import UtopiaError
 from utopia.evaluation import metrics
 from utopia.evaluation.matching import drop_excused, pair_up
 from utopia.evaluation.precision import Verdicts, average_precision, judge
-from utopia.formats.geometry import is_proper
 from utopia.formats.labels import inside_regions
-from utopia.formats.rows import Rows
 from utopia.formats.sequence import Sequence, refuse_repeated_names
+from utopia.geometry import is_proper
+from utopia.rows import Rows
 
 logger = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from utopia.formats.geometry import is_proper
-from utopia.formats.rows import Rows
+from utopia.geometry import is_proper
+from utopia.rows import Rows
 
 _GOLDEN_RATIO = 0.6180339887  # steps of this size round the hue circle keep neighbouring ids far apart
 

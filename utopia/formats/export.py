@@ -9,9 +9,9 @@ import numpy as np
 from utopia.errors import UtopiaError
 from utopia.formats.atomic import atomic_path
 from utopia.formats.images import write_jpeg
-from utopia.formats.rows import Rows
 from utopia.formats.seqinfo import SEQINFO, SequenceInfo, format_seqinfo
 from utopia.formats.tables import format_rows
+from utopia.rows import Rows
 
 
 def write_sequence(

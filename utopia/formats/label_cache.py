@@ -11,8 +11,8 @@ import numpy as np
 
 from utopia.formats.atomic import atomic_path
 from utopia.formats.labels import Labels, read_labels
-from utopia.formats.rows import Rows
 from utopia.formats.rules import ALL_RULES, Rules
+from utopia.rows import Rows
 
 logger = logging.getLogger(__name__)
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from utopia.errors import UtopiaError
 from utopia.formats import tables
-from utopia.formats.geometry import covered_fraction
-from utopia.formats.rows import Rows
 from utopia.formats.rules import CVAT, MOT15, Rules
 from utopia.formats.text import Table, read_text
+from utopia.geometry import covered_fraction
+from utopia.rows import Rows
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from utopia.errors import UtopiaError
 from utopia.formats.limits import MAX_BOXES_PER_FRAME
-from utopia.formats.rows import Rows
+from utopia.rows import Rows
 
 FRAMES_IN_A_PAGE = 256
 

@@ -9,8 +9,8 @@ import numpy as np
 from utopia.errors import UtopiaError
 from utopia.formats.atomic import atomic_path
 from utopia.formats.limits import MAX_BOXES_PER_FRAME, MAX_CLASSES, MAX_FRAME_NUMBER, MAX_IDENTITY
-from utopia.formats.rows import Rows
 from utopia.formats.text import Table, joined, read_blocks
+from utopia.rows import Rows
 
 __all__ = ["Rows", "read_detections", "read_results", "write_results"]
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from utopia.formats.geometry import areas, intersections
+from utopia.geometry import areas, intersections
 from utopia.structures import Objects, View
 
 MOST_COVERED = 0.8

@@ -10,10 +10,10 @@ from mmengine.registry import DefaultScope
 from mmengine.structures import InstanceData
 
 from utopia.evaluation.scoring import score
-from utopia.formats.geometry import is_proper
-from utopia.formats.rows import Rows
 from utopia.formats.sequences import Sequence
+from utopia.geometry import is_proper
 from utopia.plugin import MODELS
+from utopia.rows import Rows
 
 
 def errors_at(detections: Mapping[Sequence, Rows], threshold: float, rules: str | None) -> tuple[float, float]:

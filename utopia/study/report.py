@@ -12,9 +12,9 @@ from tabulate import tabulate
 from utopia.datasets.videos import open_videos
 from utopia.evaluation.scoring import score
 from utopia.formats.atomic import atomic_path
-from utopia.formats.rows import Rows
 from utopia.formats.sequences import Sequence, file_for
 from utopia.formats.tables import read_detections, read_results
+from utopia.rows import Rows
 from utopia.study.baselines import bytetrack, errors_at
 from utopia.study.runs import ARMS, Study
 

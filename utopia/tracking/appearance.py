@@ -1,90 +1,96 @@
-"""QDTrack's association and track management: bi-directional softmax over embeddings, with no motion."""
+"""Appearance as evidence for a pair of track and detection, weighed by how well it has told objects apart so far.
 
-from dataclasses import dataclass
+The tracker's own matches show how far apart the embeddings of one object are, and their rivals how far those of
+neighbours are. Where the two overlap, appearance says nothing, and motion decides alone.
+"""
 
 import numpy as np
-from scipy.special import softmax
 
-from utopia.formats.geometry import iou
+from utopia.geometry import areas, intersections
+from utopia.tracking.learned.cues import Pairs
 
-UNMATCHED, DUPLICATE = -1, -2
+# A track's look is a running mean over about this long.
+LOOK_SECONDS = 2.0
+# An object changes while it is lost, so evidence for lost tracks is measured on looks of about this age.
+OLD_SECONDS = 1.0
+FRESH, OLD = range(2)
+RIVAL, SAME = range(2)
+# With this many pairs of each kind, the measurement is trusted by half.
+FEW_PAIRS = 30
+MEMORY_SECONDS = 60.0
+# From one frame to the next, looking alike mostly means lying in the same place, which motion has counted already.
+FRESH_WEIGHT = 0.3
+MOST_EVIDENCE = 4.0
+# Clutter looks the same in every frame, and must not be kept alive by that.
+SURE_SCORE = 0.6
+# Appearance may give a detection to another track. It leaves this share of the log odds, so that it splits none.
+KEPT_SHARE = 0.1
 
 
-@dataclass
-class AppearanceTracker:
-    """Links detections by their embeddings.
+class Looks:
+    """The embeddings of T tracks, in the order of the loop's `TrackTable`.
 
-    Args:
-        fps: the video's frame rate.
-        start_score: a detection above this starts a track.
-        keep_score: a detection above this may continue one.
-        match_score: the bi-softmax value that a match must exceed.
-        memory_seconds: how long a track that is not seen can still be matched.
-        momentum: the weight of the newest embedding in a track's own.
-        weak_iou, strong_iou: the overlap with a better detection that drops one below, or above, ``keep_score``.
+    Each frame, call `see`, `weigh_in`, `learn`, then `start` and `keep` where tracks begin or end.
     """
 
-    fps: float = 30.0
-    start_score: float = 0.9
-    keep_score: float = 0.5
-    match_score: float = 0.5
-    memory_seconds: float = 1.0
-    momentum: float = 0.8
-    weak_iou: float = 0.3
-    strong_iou: float = 0.7
+    def __init__(self, fps: float, width: int) -> None:
+        self._fps, self._frame = fps, 0
+        # Unit vectors: the running look, an old copy of it, and the copy that will replace that one.
+        self._looks = np.zeros((3, 0, width), np.float32)
+        # For each age of look and kind of pair: the count, sum and sum of squares of the distances.
+        self._moments = np.zeros((2, 2, 3))
 
-    def __post_init__(self) -> None:
-        self.reset()
+    def see(self, embeddings: np.ndarray) -> None:
+        """Take the frame's (N, D) embeddings."""
+        self._vectors = unit(embeddings)
 
-    def reset(self) -> None:
-        # The memory lists the tracks, then the last frame's backdrops: detections that became no track and are
-        # kept, with the id UNMATCHED, to draw their like away from the tracks.
-        self._ids, self._classes, self._unseen = np.zeros((3, 0), dtype=int)
-        self._embeddings = np.zeros((0, 0), dtype=np.float32)
-        self._next_id = 1
+    def weigh_in(self, log_odds: np.ndarray, pairs: Pairs, detections: np.ndarray) -> np.ndarray:
+        """The pairs' (P,) log odds by motion, with the evidence of appearance added. `detections` is (N, 6)."""
+        sure, boxes = detections[:, 4] >= SURE_SCORE, detections[:, :4]
+        covered = intersections(boxes[:, None], boxes) / areas(boxes)[:, None] * sure
+        np.fill_diagonal(covered, 0)
+        # Where boxes overlap, either embedding may show the other's object.
+        self._clear = sure * (1 - covered.max(axis=1, initial=0))
+        cosines = (self._looks[:2] @ self._vectors.T)[:, pairs.tracks, pairs.detections]
+        self._distances = np.sqrt(np.maximum(1 - cosines, 0))
 
-    def update(self, detections: np.ndarray, embeddings: np.ndarray) -> np.ndarray:
-        """As ``Tracker.update``, with (N, D) embeddings."""
-        order = np.argsort(-detections[:, 4], kind="stable")
-        with_better = np.tril(iou(detections[order, :4], detections[order, :4]), k=-1)
-        limits = np.where(detections[order, 4] < self.keep_score, self.weak_iou, self.strong_iou)
-        distinct = with_better.max(axis=1, initial=0) <= limits
-        order, with_better = order[distinct], with_better[np.ix_(distinct, distinct)]
-        rows, embeddings = detections[order], embeddings[order]
-        classes = rows[:, 5].astype(int)
+        counts = self._moments[..., 0] + 1e-9
+        means = self._moments[..., 1] / counts
+        variance = (self._moments[..., 2] / counts - means**2).mean(axis=1) + 1e-4
+        trust = counts.min(axis=1) / (counts.min(axis=1) + FEW_PAIRS)
+        # The log likelihood ratio of two Gaussians with one variance is linear in the distance.
+        slopes = trust * np.maximum(means[:, RIVAL] - means[:, SAME], 0) / variance
+        fresh, old = slopes[:, None] * (means.mean(axis=1)[:, None] - self._distances[FRESH])
+        age = np.minimum((pairs.missed - 1) / (OLD_SECONDS * self._fps), 1)
+        evidence = np.where(age > 0, fresh + age * (old - fresh), FRESH_WEIGHT * fresh)
+        joined = log_odds + evidence.clip(-MOST_EVIDENCE, MOST_EVIDENCE) * self._clear[pairs.detections]
+        return np.where(log_odds > 0, np.maximum(joined, KEPT_SHARE * log_odds), joined)
 
-        ids = self._match(rows[:, 4], classes, embeddings)
-        new = (ids == UNMATCHED) & (rows[:, 4] > self.start_score)
-        ids[new] = self._next_id + np.arange(new.sum())
-        self._next_id += int(new.sum())
-        backdrops = (ids == UNMATCHED) & (with_better.max(axis=1, initial=0) <= self.weak_iou)
-        self._remember(ids, classes, embeddings, np.r_[np.flatnonzero(new), np.flatnonzero(backdrops)])
-        return np.c_[rows[:, :4], ids, rows[:, 4:], order][ids > 0]
+    def learn(self, pairs: Pairs, chosen: np.ndarray, hits: np.ndarray) -> None:
+        """Take in the positions of the pairs that were matched. `hits` (T,) counts each track's earlier matches."""
+        seen, found = pairs.tracks[chosen], pairs.detections[chosen]
+        kinds = np.where(np.isin(pairs.tracks, seen) & np.isin(pairs.detections, found), RIVAL, -1)
+        kinds[chosen] = SAME
+        clear = self._clear[pairs.detections] > 0
+        self._moments *= 1 - 1 / max(MEMORY_SECONDS * self._fps, 1)
+        for age, counted in (FRESH, clear), (OLD, clear & (hits[pairs.tracks] > OLD_SECONDS * self._fps)):
+            for kind in RIVAL, SAME:
+                distances = self._distances[age, counted & (kinds == kind)]
+                self._moments[age, kind] += len(distances), distances.sum(), distances @ distances
+        share = np.maximum(1 / (hits[seen] + 1), min(1, 1 / (LOOK_SECONDS * self._fps)) * self._clear[found])[:, None]
+        self._looks[0, seen] = unit(self._looks[0, seen] * (1 - share) + self._vectors[found] * share)
+        self._frame += 1
+        # The old copy is then between one and two of these intervals old.
+        if self._frame % max(1, round(OLD_SECONDS * self._fps / 1.5)) == 0:
+            self._looks[1:] = self._looks[[2, 0]]
 
-    def _match(self, scores: np.ndarray, classes: np.ndarray, embeddings: np.ndarray) -> np.ndarray:
-        ids = np.full(len(scores), UNMATCHED)
-        if not len(scores) or not (self._ids > 0).any():
-            return ids
-        similarity = embeddings @ self._embeddings.T
-        affinity = (softmax(similarity, axis=0) + softmax(similarity, axis=1)) / 2 * (classes[:, None] == self._classes)
-        for row, candidates in enumerate(affinity):
-            best = candidates.argmax()
-            if candidates[best] > self.match_score and self._ids[best] > 0:
-                if scores[row] > self.keep_score:
-                    ids[row] = self._ids[best]
-                    affinity[:, best] = 0
-                else:
-                    ids[row] = DUPLICATE
-        return ids
+    def start(self, indices: np.ndarray) -> None:
+        """Append a track for each of these detections."""
+        self._looks = np.concatenate([self._looks, np.stack([self._vectors[indices]] * 3)], axis=1)
 
-    def _remember(self, ids: np.ndarray, classes: np.ndarray, embeddings: np.ndarray, added: np.ndarray) -> None:
-        memory = self._embeddings.reshape(len(self._ids), embeddings.shape[1])
-        rows, tracks = np.nonzero((ids[:, None] == self._ids) & (self._ids > 0))
-        memory[tracks] += self.momentum * (embeddings[rows] - memory[tracks])
-        self._unseen += 1
-        self._unseen[tracks] = 0
-        kept = (self._ids > 0) & (self._unseen < max(1, round(self.memory_seconds * self.fps)))
-        self._ids = np.r_[self._ids[kept], ids[added]]
-        self._classes = np.r_[self._classes[kept], classes[added]]
-        self._unseen = np.r_[self._unseen[kept], np.zeros_like(added)]
-        self._embeddings = np.r_[memory[kept], embeddings[added]]
+    def keep(self, indices: np.ndarray) -> None:
+        self._looks = self._looks[:, indices]
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return (vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)).astype(np.float32)

@@ -10,11 +10,11 @@ import numpy as np
 
 from utopia.detection.detector import Detector
 from utopia.formats.camera import read_camera
-from utopia.formats.rows import Rows
 from utopia.formats.sequence import Sequence
 from utopia.formats.spool import SpooledDetections
+from utopia.rows import Rows
 from utopia.tracking.inputs import moving_objects
-from utopia.tracking.passes import Clip
+from utopia.tracking.offline.passes import Clip
 
 
 class Observation(NamedTuple):

@@ -11,8 +11,8 @@ import numpy as np
 
 from utopia.tracking.association import Association, TrackTable
 from utopia.tracking.inputs import Screen, as_camera, as_detections, moving_objects
-from utopia.tracking.learned import LearnedAssociation
-from utopia.tracking.motion_model import MotionModel
+from utopia.tracking.learned.matching import LearnedAssociation
+from utopia.tracking.learned.model import MotionModel
 
 if TYPE_CHECKING:
     import supervision

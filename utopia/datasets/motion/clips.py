@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from utopia.tracking.inputs import Screen
-from utopia.tracking.passes import Clip
+from utopia.tracking.offline.passes import Clip
 from utopia.tracking.tracker import MIN_SCORE
 
 IDENTITY, TRUE_BOX = 6, slice(7, 11)

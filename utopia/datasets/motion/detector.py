@@ -9,8 +9,8 @@ from scipy.special import expit
 from utopia.datasets.draws import log_uniform
 from utopia.datasets.motion.clips import CLUTTER, IDENTITY, TRUE_BOX, labelled_clip
 from utopia.datasets.motion.paths import VIEW, Paths, drift, generate_paths
-from utopia.formats.geometry import areas, intersections, paired_iou
-from utopia.tracking.passes import Clip
+from utopia.geometry import areas, intersections, paired_iou
+from utopia.tracking.offline.passes import Clip
 
 RATES = (7, 10, 14, 20, 25, 30, 60)
 RATE_SHARES = (0.06, 0.12, 0.14, 0.22, 0.17, 0.25, 0.04)

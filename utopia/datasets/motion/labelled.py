@@ -13,8 +13,8 @@ from utopia.datasets.videos import open_videos
 from utopia.errors import UtopiaError
 from utopia.formats.camera import read_camera
 from utopia.formats.sequences import Sequence, file_for
-from utopia.tracking.boxes import square, to_centres, under_camera
-from utopia.tracking.two_stage import GAP_SECONDS, HISTORY_ROWS, SHORTEST_TRACK_SECONDS
+from utopia.geometry import square, to_centres, under_camera
+from utopia.tracking.motiontrack.two_stage import GAP_SECONDS, HISTORY_ROWS, SHORTEST_TRACK_SECONDS
 
 # A detector's error in `x y w h`, as shares of the box's width, height, width and height.
 ERROR_SHAPE = np.array([1.0, 0.4, 1.5, 0.7])

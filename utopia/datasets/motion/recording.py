@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from utopia.datasets.motion.clips import IDENTITY, TRUE_BOX
-from utopia.tracking.cues import Pairs
 from utopia.tracking.filters import to_channels
-from utopia.tracking.learned import LearnedAssociation, correction_units
-from utopia.tracking.passes import Clip, Step, steps
+from utopia.tracking.learned.cues import Pairs
+from utopia.tracking.learned.matching import LearnedAssociation, correction_units
+from utopia.tracking.offline.passes import Clip, Step, steps
 from utopia.tracking.tracker import Tracker
 
 # A track stands for the object that it has followed most over about this long, so after a slip it should go back.

@@ -12,9 +12,9 @@ import numpy as np
 from utopia.datasets.draws import log_uniform
 from utopia.datasets.motion.clips import CLUTTER, IDENTITY, TRUE_BOX
 from utopia.tracking.inputs import Screen
-from utopia.tracking.motion_model import MotionModel
-from utopia.tracking.offline import FILLED, ID, INDEX, track_offline
-from utopia.tracking.passes import Clip
+from utopia.tracking.learned.model import MotionModel
+from utopia.tracking.offline.passes import Clip
+from utopia.tracking.offline.whole_video import FILLED, ID, INDEX, track_offline
 from utopia.tracking.tracker import MIN_SCORE
 
 CLIP_SECONDS = 20.0

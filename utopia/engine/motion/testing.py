@@ -14,13 +14,13 @@ from utopia.datasets.videos import open_videos
 from utopia.engine.runner import bare_model
 from utopia.engine.sources import open_detector, sources_of
 from utopia.engine.testing import TrackingTestLoop
-from utopia.formats.rows import Rows
 from utopia.formats.sequence import Sequence
-from utopia.tracking.compensation import filled_tracks
+from utopia.rows import Rows
+from utopia.tracking.motiontrack.compensation import filled_tracks
+from utopia.tracking.motiontrack.two_stage import TwoStageAssociation
 from utopia.tracking.observations import gathered, observe
-from utopia.tracking.offline import ID
-from utopia.tracking.passes import steps
-from utopia.tracking.two_stage import TwoStageAssociation
+from utopia.tracking.offline.passes import steps
+from utopia.tracking.offline.whole_video import ID
 
 
 class MotionTestLoop(TrackingTestLoop):

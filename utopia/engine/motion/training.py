@@ -18,7 +18,7 @@ from utopia.datasets.motion.detector import generate_clip
 from utopia.datasets.motion.recording import PairSamples, record
 from utopia.engine.runner import bare_model
 from utopia.errors import UtopiaError
-from utopia.tracking.passes import Clip, looking_ahead
+from utopia.tracking.offline.passes import Clip, looking_ahead
 from utopia.tracking.tracker import Tracker
 
 

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from utopia.models.motion.interaction import Interaction, squared_iou_loss
 from utopia.models.motion.refind import Refind
-from utopia.tracking.two_stage import InteractionMotion, KalmanMotion, TwoStageAssociation, newest_share
+from utopia.tracking.motiontrack.two_stage import InteractionMotion, KalmanMotion, TwoStageAssociation, newest_share
 
 
 class MotionTrack(BaseModel):

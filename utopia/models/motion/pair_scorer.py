@@ -10,9 +10,9 @@ from mmengine.model import BaseModel
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from utopia.tracking.cues import FUTURE_CUES
-from utopia.tracking.learned import LearnedAssociation
-from utopia.tracking.motion_model import NETWORKS, OUTPUTS, Layers, MotionModel, box_corrections, perceptron
+from utopia.tracking.learned.cues import FUTURE_CUES
+from utopia.tracking.learned.matching import LearnedAssociation
+from utopia.tracking.learned.model import NETWORKS, OUTPUTS, Layers, MotionModel, box_corrections, perceptron
 
 
 class Perceptron(nn.Module):

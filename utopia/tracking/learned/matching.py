@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from utopia.tracking.appearance import Looks
 from utopia.tracking.association import TrackTable, assign
-from utopia.tracking.cues import OVERLAP_CUE, SCORE_CUES, Pairs, candidate_pairs
 from utopia.tracking.filters import HEIGHT, SCORE, WIDTH, FilterBank, to_channels
-from utopia.tracking.looks import Looks
-from utopia.tracking.motion_model import LARGEST_CORRECTION, MotionModel, box_corrections, perceptron
+from utopia.tracking.learned.cues import OVERLAP_CUE, SCORE_CUES, Pairs, candidate_pairs
+from utopia.tracking.learned.model import LARGEST_CORRECTION, MotionModel, box_corrections, perceptron
 
 SURE_OVERLAP = 0.7
 SURE_SCORE, DOUBT_WEIGHT = 0.8, 1.5

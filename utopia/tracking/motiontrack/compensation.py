@@ -5,9 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from utopia.tracking.gaps import fill
-from utopia.tracking.offline import FRAME, ID, LONGEST_FILL_SECONDS, by_frame, whole_tracks, with_gaps_filled
-from utopia.tracking.passes import Clip, steps
+from utopia.tracking.offline.gaps import fill
+from utopia.tracking.offline.passes import Clip, steps
+from utopia.tracking.offline.whole_video import (
+    FRAME,
+    ID,
+    LONGEST_FILL_SECONDS,
+    by_frame,
+    whole_tracks,
+    with_gaps_filled,
+)
 from utopia.tracking.tracker import Tracker
 
 

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from utopia.tracking.boxes import square
+from utopia.geometry import square
 from utopia.tracking.filters import to_channels
-from utopia.tracking.learned import LearnedAssociation
-from utopia.tracking.lookahead import (
+from utopia.tracking.learned.lookahead import (
     GAP_AFTER,
     GAP_BEFORE,
     HITS,
@@ -20,7 +19,8 @@ from utopia.tracking.lookahead import (
     Notes,
     summary,
 )
-from utopia.tracking.motion_model import MotionModel
+from utopia.tracking.learned.matching import LearnedAssociation
+from utopia.tracking.learned.model import MotionModel
 from utopia.tracking.tracker import Tracker
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from utopia.tracking.boxes import to_centres, to_corners, under_camera
+from utopia.geometry import to_centres, to_corners, under_camera
 
 SMOOTHING_SECONDS = 0.17
 # Wobble up to this share of the object's size, on top of its frame-to-frame jitter, is taken for noise.

@@ -18,12 +18,12 @@ import safetensors.numpy
 
 from utopia.errors import UtopiaError
 from utopia.formats.atomic import atomic_path
-from utopia.tracking.cues import CUES, FUTURE_CUES, OVERLAP_CUE
 from utopia.tracking.filters import FILTERS
+from utopia.tracking.learned.cues import CUES, FUTURE_CUES, OVERLAP_CUE
 
 CONFIG_FILE, WEIGHTS_FILE = "motion.json", "motion.safetensors"
 FORMAT_VERSION = 1
-DEFAULT_FOLDER = Path(__file__).with_name("default_model")
+DEFAULT_FOLDER = Path(__file__).parents[1] / "default_model"
 # Each network's inputs. The outputs are a pair's log odds, then the shares of `box_corrections`.
 NETWORKS = {"online": CUES, "offline": CUES + FUTURE_CUES}
 OUTPUTS = 1 + FILTERS * 4

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from utopia.tracking.gaps import camera_path, fill, smoothing
+from utopia.tracking.appearance import unit
 from utopia.tracking.inputs import Screen, as_camera, as_detections
-from utopia.tracking.looks import unit
-from utopia.tracking.motion_model import MotionModel
-from utopia.tracking.passes import Clip, Step, looking_ahead, steps
+from utopia.tracking.learned.model import MotionModel
+from utopia.tracking.offline.gaps import camera_path, fill, smoothing
+from utopia.tracking.offline.passes import Clip, Step, looking_ahead, steps
 from utopia.tracking.tracker import MIN_SCORE
 
 LONGEST_FILL_SECONDS = 1.25

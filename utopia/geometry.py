@@ -1,4 +1,4 @@
-"""Overlap between boxes. Boxes are (N, 4) x1 y1 x2 y2; one with no area overlaps nothing."""
+"""Boxes as `x1 y1 x2 y2`: their overlap, their centres, and their motion with a camera."""
 
 import numpy as np
 
@@ -43,3 +43,25 @@ def covered_fraction(boxes: np.ndarray, regions: np.ndarray) -> np.ndarray:
 def _spans(intervals: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """(N, E - 1) the length of each of the (N, 2) intervals between each pair of neighbouring edges."""
     return np.maximum(np.minimum(intervals[:, 1:], edges[1:]) - np.maximum(intervals[:, :1], edges[:-1]), 0)
+
+
+def to_centres(boxes: np.ndarray) -> np.ndarray:
+    """(..., 4) corners as `x y w h` about the centre."""
+    return np.concatenate([(boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2]], axis=-1)
+
+
+def to_corners(boxes: np.ndarray) -> np.ndarray:
+    """The inverse of `to_centres`."""
+    return np.concatenate([boxes[..., :2] - boxes[..., 2:] / 2, boxes[..., :2] + boxes[..., 2:] / 2], axis=-1)
+
+
+def under_camera(boxes: np.ndarray, camera: np.ndarray) -> np.ndarray:
+    """(..., 4) boxes under (..., 2, 3) affine maps. A box's centre follows the map, and it stays upright."""
+    centred = to_centres(boxes)
+    centres = (camera[..., :2] @ centred[..., :2, None])[..., 0] + camera[..., 2]
+    return to_corners(np.concatenate([centres, centred[..., 2:] * camera[..., [0, 1], [0, 1]]], axis=-1))
+
+
+def square(cameras: np.ndarray) -> np.ndarray:
+    """(..., 2, 3) affine maps as (..., 3, 3) matrices, which multiply and invert."""
+    return np.concatenate([cameras, np.broadcast_to([0, 0, 1], (*cameras.shape[:-2], 1, 3))], axis=-2)

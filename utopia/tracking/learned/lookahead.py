@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from utopia.tracking.association import TrackTable
-from utopia.tracking.cues import ERROR_FLOOR, Pairs
 from utopia.tracking.filters import (
     BOTTOM,
     CENTRE,
@@ -25,8 +24,9 @@ from utopia.tracking.filters import (
     WIDTH,
     TrackStates,
 )
-from utopia.tracking.learned import LearnedAssociation
-from utopia.tracking.motion_model import MotionModel
+from utopia.tracking.learned.cues import ERROR_FLOOR, Pairs
+from utopia.tracking.learned.matching import LearnedAssociation
+from utopia.tracking.learned.model import MotionModel
 
 _FILTERS, _CHANNELS = (
     np.array([[RECENT], [USUAL], [MEDIUM], [SLOW]]),

@@ -6,9 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from utopia.formats.geometry import paired_iou
+from utopia.geometry import paired_iou, to_centres, to_corners, under_camera
 from utopia.tracking.association import TrackTable, assign
-from utopia.tracking.boxes import to_centres, to_corners, under_camera
 from utopia.tracking.filters import MEDIUM, SCORE, FilterBank, to_channels
 
 HISTORY_ROWS = 30

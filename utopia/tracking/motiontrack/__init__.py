@@ -1,0 +1,1 @@
+"""MotionTrack's association and error compensation."""

@@ -1,0 +1,1 @@
+"""QDTrack's tracker, which goes by embeddings alone."""
