@@ -15,9 +15,9 @@ import trackers
 from benchmarks.tracking import Ours, hota, run_online
 from utopia.engine.sources import open_sources
 from utopia.tracking.camera import CameraEstimator
+from utopia.tracking.clip import Clip
 from utopia.tracking.inputs import moving_objects
 from utopia.tracking.observations import observe
-from utopia.tracking.offline.passes import Clip
 
 
 def main() -> None:

@@ -14,13 +14,13 @@ PEERS = [*(f"trackers {name}" for name in TRACKERS), *(f"boxmot {name}" for name
 
 
 class Peer:
-    """One library's tracker at its defaults. Only `update` is timed, so conversions happen outside it."""
+    """One library's tracker at its defaults, told the frame rate. Only `update` is timed, so conversions happen outside it."""
 
-    def __init__(self, name: str, size: tuple[int, int]) -> None:
+    def __init__(self, name: str, size: tuple[int, int], fps: float) -> None:
         library, kind = name.split()
         self._blank, self._camera = np.zeros((size[1], size[0], 3), np.uint8), np.eye(2, 3)
         self._uses_supervision = library == "trackers"
-        self._tracker = _roboflow(kind) if self._uses_supervision else _boxmot(kind)
+        self._tracker = _roboflow(kind, fps) if self._uses_supervision else _boxmot(kind, fps)
         self._compensates = bool(getattr(self._tracker, "cmc", None))
         if self._compensates:
             self._tracker.cmc = self
@@ -53,14 +53,16 @@ class Peer:
         return rows[rows[:, 4] >= 0]
 
 
-def _roboflow(kind: str) -> Any:
+def _roboflow(kind: str, fps: float) -> Any:
     import trackers
 
-    return getattr(trackers, f"{kind}Tracker")()
+    return getattr(trackers, f"{kind}Tracker")(frame_rate=fps)
 
 
-def _boxmot(kind: str) -> Any:
+def _boxmot(kind: str, fps: float) -> Any:
     from boxmot.trackers import config, factory, specs
 
-    appearance_off = [(key, False) for key in config.load_tracker_defaults(kind) if key == "use_embeddings"]
-    return factory.create_tracker(specs.TrackerSpec(kind, options=tuple(appearance_off)))
+    options = [(key, False) for key in config.load_tracker_defaults(kind) if key == "use_embeddings"]
+    if kind in ("bytetrack", "botsort"):  # the others take no rate
+        options.append(("frame_rate", round(fps)))
+    return factory.create_tracker(specs.TrackerSpec(kind, options=tuple(sorted(options))))

@@ -26,9 +26,9 @@ from utopia.engine.sources import open_sources
 from utopia.evaluation.scoring import score
 from utopia.formats.sequence import Sequence
 from utopia.rows import Rows
+from utopia.tracking.clip import Clip
 from utopia.tracking.observations import gathered, observe
 from utopia.tracking.offline.gaps import fill
-from utopia.tracking.offline.passes import Clip
 from utopia.tracking.offline.whole_video import FRAME, ID, by_frame, with_gaps_filled
 
 # The MOT17 detector was trained on the first halves.

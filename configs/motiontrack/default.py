@@ -4,11 +4,11 @@ _base_ = ["runtime.py"]
 
 model = dict(type="MotionNetworks", widths=[96, 48])
 rounds = [
-    dict(clips=30, steps=500),
-    dict(clips=100, steps=2000),
-    dict(clips=380, steps=7500),
-    dict(clips=50, steps=1000, network="offline"),
-    dict(clips=230, steps=4000, network="offline"),
+    dict(clips=60, steps=600),
+    dict(clips=200, steps=2000),
+    dict(clips=1000, steps=12000),
+    dict(clips=100, steps=1000, network="offline"),
+    dict(clips=450, steps=6000, network="offline"),
 ]
 train_cfg = dict(type="RecordingLoop", rounds=rounds)
 train_dataloader = dict(batch_size=2500)

@@ -16,11 +16,11 @@ from utopia.datasets.motion.recording import record
 from utopia.engine.runner import build_runner, load_config
 from utopia.models.motion.interaction import Interaction, squared_iou_loss
 from utopia.models.motion.pair_scorer import MotionNetworks, matching_log_odds
+from utopia.tracking.clip import Clip
 from utopia.tracking.learned.cues import CUES
 from utopia.tracking.learned.model import DEFAULT_FOLDER, MotionModel, perceptron
 from utopia.tracking.motiontrack.compensation import filled_tracks
 from utopia.tracking.motiontrack.two_stage import InteractionMotion, KalmanMotion, TwoStageAssociation
-from utopia.tracking.offline.passes import Clip
 
 CONFIGS = Path(__file__).resolve().parents[2] / "configs/motiontrack"
 

@@ -10,15 +10,15 @@ import torch
 from scipy.optimize import linear_sum_assignment
 
 import utopia
-from utopia.datasets.motion.detector import generate_clip
+from utopia.datasets.motion.scenes import generate_clip
 from utopia.engine.sources import open_sources
 from utopia.evaluation.scoring import score
 from utopia.geometry import paired_iou
 from utopia.models.motion.motiontrack import MotionTrack
 from utopia.rows import Rows
 from utopia.tracking.association import assign
+from utopia.tracking.clip import Clip
 from utopia.tracking.observations import gathered, observe
-from utopia.tracking.offline.passes import Clip
 
 NOTHING = np.zeros((0, 6))
 

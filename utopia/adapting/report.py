@@ -18,9 +18,11 @@ from utopia.adapting.workspace import Workspace
 from utopia.detection.detector import Detector
 from utopia.engine.pictures import with_boxes
 from utopia.rows import Rows
+from utopia.tracking.clip import Clip
 from utopia.tracking.learned.model import MotionModel
-from utopia.tracking.offline.passes import Clip, steps
-from utopia.tracking.tracker import START_SCORE, Tracker
+from utopia.tracking.offline.passes import steps
+from utopia.tracking.scores import START_SCORE
+from utopia.tracking.tracker import Tracker
 
 REPORT_FILE = "report.html"
 PICTURES, PICTURE_SIDE = 4, 480

@@ -29,9 +29,9 @@ from utopia.engine.sources import (
 from utopia.errors import UtopiaError
 from utopia.formats.atomic import atomic_path
 from utopia.formats.sequence import Sequence
+from utopia.tracking.clip import Clip
 from utopia.tracking.learned.model import MotionModel
 from utopia.tracking.observations import gathered, observe
-from utopia.tracking.offline.passes import Clip
 
 FEWEST_FRAMES = BLOCKS
 # Shares of the budget by which the chosen model has tracked some video, and by which its motion is learnt.

@@ -12,7 +12,7 @@ from utopia.detection.detector import Detector, scale_odds
 from utopia.engine.saved import USUAL_ODDS
 from utopia.geometry import iou
 from utopia.structures import Objects
-from utopia.tracking.tracker import START_SCORE
+from utopia.tracking.scores import START_SCORE
 
 # The factors to try on the odds of a score, from the usual one outwards.
 ODDS = [round(USUAL_ODDS * 1.6**power, 4) for power in sorted(range(-4, 7), key=abs)]

@@ -5,19 +5,23 @@ from typing import Protocol
 import lap
 import numpy as np
 
+from utopia.tracking.clock import Clock
+
 # Above this many cells, pairs with no rival are set aside so that the cubic solver sees only the contested ones.
 DENSE_CELLS = 10_000
 
 
 class TrackTable:
-    """The book-keeping of T tracks, oldest first. Every attribute is a (T,) integer array.
+    """The book-keeping of T tracks, oldest first.
 
     Attributes:
-        serials: A number of its own for each track, confirmed or not.
-        ids: The reported identity, from 1; 0 until the track is confirmed.
-        classes: The class of the detection that started the track.
-        hits: Detections matched so far.
-        missed: Frames since the last of them.
+        serials: (T,) a number of its own for each track, confirmed or not.
+        ids: (T,) the reported identity, from 1; 0 until the track is confirmed.
+        classes: (T,) the class that most of its detections have had.
+        hits: (T,) detections matched so far.
+        missed: (T,) frames since the last of them.
+        unseen: (T,) seconds since the last of them.
+        clock: The time of this frame, and the seconds since the one before.
     """
 
     serials: np.ndarray
@@ -26,19 +30,35 @@ class TrackTable:
     hits: np.ndarray
     missed: np.ndarray
 
-    def __init__(self, columns: np.ndarray | None = None) -> None:
-        self.columns = np.zeros((5, 0), np.int64) if columns is None else columns
-        self.serials, self.ids, self.classes, self.hits, self.missed = self.columns
+    def __init__(self, clock: Clock) -> None:
+        self.clock, self._next_serial = clock, 0
+        self._hold(np.zeros((5, 0), np.int64), np.zeros(0))
 
     def __len__(self) -> int:
-        return self.columns.shape[1]
+        return len(self.unseen)
+
+    def start(self, classes: np.ndarray) -> np.ndarray:
+        """Append a track for each of the (K,) classes, and return their places."""
+        added, offsets, known = np.zeros((5, len(classes)), np.int64), np.arange(len(classes)), len(self)
+        added[0], added[2], added[3] = self._next_serial + offsets, classes, 1
+        self._next_serial += len(classes)
+        self._hold(np.concatenate([self._columns, added], axis=1), np.concatenate([self.unseen, added[4]]))
+        return known + offsets
+
+    def keep(self, indices: np.ndarray) -> None:
+        """Drop all tracks but these."""
+        self._hold(self._columns.take(indices, axis=1), self.unseen[indices])
+
+    def _hold(self, columns: np.ndarray, unseen: np.ndarray) -> None:
+        self._columns, self.unseen = columns, unseen
+        self.serials, self.ids, self.classes, self.hits, self.missed = columns
 
 
 class Association(Protocol):
     """Motion state for the tracks of one video, in the order of the loop's `TrackTable`.
 
     Each frame, the loop calls `advance`, `see` if it has embeddings, `match`, then `start` and `keep` where tracks
-    begin or end.
+    begin or end. The table's clock tells `match` how much time has passed.
     Detections are (N, 6) rows `x1 y1 x2 y2 score class`.
     """
 
@@ -46,7 +66,7 @@ class Association(Protocol):
         """Forget all tracks, and get ready for a video at this rate."""
 
     def advance(self, camera: np.ndarray | None) -> None:
-        """Predict one frame ahead. `camera` is the (2, 3) affine map from the last frame to this one."""
+        """Begin a frame. `camera` is the (2, 3) affine map from the last frame to this one."""
 
     def see(self, embeddings: np.ndarray) -> None:
         """Take the (N, D) embeddings of the detections that `match` is about to get."""

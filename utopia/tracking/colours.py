@@ -7,7 +7,7 @@ a pretrained detector has no such head.
 import cv2
 import numpy as np
 
-from utopia.tracking.appearance import unit
+from utopia.tracking.separation import unit
 
 PATCH_WIDTH, PATCH_HEIGHT, STRIPES = 8, 16, 4
 # This share of a box's width on each side is mostly background.

@@ -13,8 +13,8 @@ from utopia.formats.camera import read_camera
 from utopia.formats.sequence import Sequence
 from utopia.formats.spool import SpooledDetections
 from utopia.rows import Rows
+from utopia.tracking.clip import Clip
 from utopia.tracking.inputs import moving_objects
-from utopia.tracking.offline.passes import Clip
 
 
 class Observation(NamedTuple):

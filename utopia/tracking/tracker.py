@@ -9,10 +9,14 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
+from utopia.tracking.admission import Admission
 from utopia.tracking.association import Association, TrackTable
+from utopia.tracking.clock import LONGEST_SKIP_SECONDS, Clock
 from utopia.tracking.inputs import Screen, as_camera, as_detections, moving_objects
 from utopia.tracking.learned.matching import LearnedAssociation
 from utopia.tracking.learned.model import MotionModel
+from utopia.tracking.roster import Roster, check_objects
+from utopia.tracking.votes import ClassVotes
 
 if TYPE_CHECKING:
     import supervision
@@ -20,7 +24,7 @@ if TYPE_CHECKING:
 
     from utopia.tracking.camera import CameraEstimator
 
-MIN_SCORE, START_SCORE = 0.1, 0.6
+LOST_SECONDS = 5.0
 # A track that was never confirmed is dropped after this long without a detection.
 UNCONFIRMED_SECONDS = 0.1
 
@@ -28,9 +32,13 @@ UNCONFIRMED_SECONDS = 0.1
 class Tracker:
     """Gives identities to one video's detections, from their motion and, given embeddings, their appearance.
 
+    A score threshold that is given is obeyed. The others follow the detector's best scores in this video.
+
     Args:
-        fps: Frames a second. All time settings are in seconds and follow it.
+        fps: Frames a second, for the calls that give no `time`. All time settings are in seconds.
         model: A motion model, or the folder that `utopia adapt` wrote. The default ships with the package.
+        objects: How many individuals there are, if that is known. There are then at most so many identities,
+            and none is ever given up.
         min_score: Detections below it are ignored.
         start_score: A detection that matches no track starts one from this score. The track is reported
             from its second detection, or at once on the first frame.
@@ -44,31 +52,32 @@ class Tracker:
         fps: float = 30,
         model: MotionModel | str | os.PathLike[str] | None = None,
         *,
-        min_score: float = MIN_SCORE,
-        start_score: float = START_SCORE,
-        instant_score: float = 0.85,
-        lost_seconds: float = 5.0,
+        objects: int | None = None,
+        min_score: float | None = None,
+        start_score: float | None = None,
+        instant_score: float | None = None,
+        lost_seconds: float = LOST_SECONDS,
         association: Association | None = None,
     ) -> None:
         if not 0 < fps < math.inf:
             raise ValueError(f"fps must be a positive number, not {fps}")
         if not 0 <= lost_seconds < math.inf:
             raise ValueError(f"lost_seconds must be 0 or more, not {lost_seconds}")
-        self.fps = fps
+        self.fps, self.objects, self.lost_seconds = fps, check_objects(objects), lost_seconds
         self.min_score, self.start_score, self.instant_score = min_score, start_score, instant_score
-        self._lost_frames = round(lost_seconds * fps)
-        self._unconfirmed_frames = min(self._lost_frames, round(UNCONFIRMED_SECONDS * fps))
         self.association = association or LearnedAssociation(MotionModel.resolve(model))
         self.reset()
 
     def reset(self) -> None:
         """Forget everything, for a new video. Identities count from 1 again."""
-        self.tracks = TrackTable()
+        self.tracks = TrackTable(Clock(self.fps))
         self.association.reset(self.fps)
-        self._estimator: CameraEstimator | None = None
-        self._next_serial, self._next_id = 0, 1
         self.screen = Screen(self.min_score)
-        self._first_frame = True
+        self.admission = Admission(self.start_score, self.instant_score)
+        self._votes = ClassVotes()
+        self._roster = None if self.objects is None else Roster(self.objects)
+        self._estimator: CameraEstimator | None = None
+        self._next_id = 1
 
     @overload
     def update(
@@ -76,6 +85,7 @@ class Tracker:
         detections: supervision.Detections,
         frame: np.ndarray | None = None,
         *,
+        time: float | None = None,
         camera: ArrayLike | None = None,
         embeddings: ArrayLike | None = None,
     ) -> supervision.Detections: ...
@@ -86,6 +96,7 @@ class Tracker:
         detections: ArrayLike,
         frame: np.ndarray | None = None,
         *,
+        time: float | None = None,
         camera: ArrayLike | None = None,
         embeddings: ArrayLike | None = None,
     ) -> np.ndarray: ...
@@ -95,31 +106,36 @@ class Tracker:
         detections: Any,
         frame: np.ndarray | None = None,
         *,
+        time: float | None = None,
         camera: ArrayLike | None = None,
         embeddings: ArrayLike | None = None,
     ) -> Any:
-        """Track one frame. Call it for every frame, empty ones too: each call is one step in time.
+        """Track one frame. Without `time`, call it for every frame, empty ones too: each call is one step.
 
         Args:
-            detections: (N, 6) rows `x1 y1 x2 y2 score class` in pixels, or `supervision.Detections`. Not modified.
+            detections: (N, 6) rows `x1 y1 x2 y2 score class` in pixels, `supervision.Detections`, or
+                ultralytics' `result.boxes`. Not modified.
             frame: The (H, W, 3) BGR or (H, W) grey uint8 image, from which the camera's motion is estimated.
-            camera: That motion if it is known: the (2, 3) affine map from the last frame to this one.
+            time: The frame's time in seconds, from any origin.
+            camera: The camera's motion if it is known: the (2, 3) affine map from the last frame to this one.
             embeddings: (N, D) appearance vectors, one for each detection. Give them on all frames or on none.
 
         Returns:
             (M, 8) rows `x1 y1 x2 y2 id score class index`, by rising id, where `index` is the row of
-            `detections`. For `supervision.Detections`, the tracked ones with `tracker_id` set.
+            `detections` and `class` is the identity's, by vote so far. For `supervision.Detections`, the tracked
+            ones with `tracker_id` set.
         """
-        if hasattr(detections, "xyxy"):
-            return self._update_supervision(detections, frame, camera, embeddings)
-        rows, _ = self.step(detections, frame, camera=camera, embeddings=embeddings)
-        return rows.compress(rows[:, 4], axis=0)
+        rows, _ = self.step(detections, frame, time=time, camera=camera, embeddings=embeddings)
+        if len(rows) and not rows[0, 4]:
+            rows = rows.compress(rows[:, 4], axis=0)
+        return _as_supervision(detections, rows) if hasattr(detections, "tracker_id") else rows
 
     def step(
         self,
         detections: ArrayLike,
         frame: np.ndarray | None = None,
         *,
+        time: float | None = None,
         camera: ArrayLike | None = None,
         embeddings: ArrayLike | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -130,59 +146,78 @@ class Tracker:
             camera = as_camera(camera)
         elif frame is not None:
             camera = self._estimate_camera(frame, detections)
+        self._pass_time(time, len(detections) > 0)
         indices = self.screen.usable(detections)
-        detections = detections.take(indices, axis=0)
+        detections, gain = detections.take(indices, axis=0), self.screen.scale.gain
+        vectors = None if vectors is None else vectors[indices]
+        scaled = detections if gain == 1 else detections * [1, 1, 1, 1, gain, 1]
 
+        tracks = self.tracks
         self.association.advance(camera)
         if vectors is not None:
-            self.association.see(vectors[indices])
-        self.tracks.missed += 1
-        seen, found, boxes = self.association.match(self.tracks, detections)
-        self.tracks.missed[seen] = 0
-        self.tracks.hits[seen] += 1
+            self.association.see(vectors)
+        seen, found, boxes = self.association.match(tracks, scaled)
+        tracks.missed[seen] = tracks.unseen[seen] = 0
+        tracks.hits[seen] += 1
 
-        starts = detections[:, 4] >= self.start_score
-        starts[found] = False
-        new = starts.nonzero()[0]
-        if len(new):
-            seen = np.concatenate([seen, self._start(detections, new)])
-            found, boxes = np.concatenate([found, new]), np.concatenate([boxes, detections[new, :4]])
+        if len(found) < len(detections):
+            starts = detections[:, 4] >= self.admission.start_score(gain)
+            starts[found] = False
+            if len(new := starts.nonzero()[0]):
+                self.association.start(scaled, new)
+                places = tracks.start(detections[new, 5])
+                self.admission.put_on_trial(tracks, tracks.serials[places], detections[new, 4], gain)
+                seen, found = np.concatenate([seen, places]), np.concatenate([found, new])
+                boxes = np.concatenate([boxes, detections[new, :4]])
 
         rows = np.empty((len(seen), 8))
         rows[:, :4], rows[:, 5:7], rows[:, 7] = boxes, detections.take(found, axis=0)[:, 4:], indices[found]
-        rows[:, 4] = ids = self._confirm(seen, rows[:, 5])
-        order = ids.argsort(kind="stable")
-        serials = self.tracks.serials[seen[order]]
-        self._retire()
-        self._first_frame = False
+        self._votes.count(tracks, seen, rows[:, 6].astype(np.int64))
+        self.admission.judge(tracks)
+        self._confirm(seen, rows, None if vectors is None else vectors[found], camera)
+        rows[:, 4], rows[:, 6] = tracks.ids[seen], tracks.classes[seen]
+        order = rows[:, 4].argsort(kind="stable")
+        serials = tracks.serials[seen[order]]
+        if len(seen) < len(tracks):
+            self._retire(UNCONFIRMED_SECONDS if len(detections) else LONGEST_SKIP_SECONDS)
         return rows.take(order, axis=0), serials
 
-    def _start(self, detections: np.ndarray, new: np.ndarray) -> np.ndarray:
-        """Start tracks, and return their places in the table."""
-        self.association.start(detections, new)
-        started, offsets = TrackTable(np.zeros((5, len(new)), np.int64)), np.arange(len(new))
-        started.serials[:], started.classes[:], started.hits[:] = self._next_serial + offsets, detections[new, 5], 1
-        self._next_serial += len(new)
-        places = len(self.tracks) + offsets
-        self.tracks = TrackTable(np.concatenate([self.tracks.columns, started.columns], axis=1))
-        return places
+    def _pass_time(self, time: float | None, has_detections: bool) -> None:
+        tracks, clock = self.tracks, self.tracks.clock
+        clock.tick(time, has_detections)
+        tracks.missed += 1
+        tracks.unseen += clock.elapsed
+        if clock.elapsed > 1.5 * clock.step:
+            # Tracks whose time ran out within a pause end before this frame.
+            self._keep(tracks.unseen <= max(self.lost_seconds + clock.step, clock.period) + clock.step / 2)
 
-    def _confirm(self, seen: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """Give identities to the tracks that have earned one, and return those of `seen`."""
-        ids = self.tracks.ids[seen]
-        if np.count_nonzero(ids) < len(ids):
-            repeated = (self.tracks.hits[seen] > 1) & (scores >= self.start_score)
-            earned = ((ids == 0) & (repeated | (scores >= self.instant_score) | self._first_frame)).nonzero()[0]
-            self.tracks.ids[seen[earned]] = ids[earned] = self._next_id + np.arange(len(earned))
+    def _confirm(
+        self, seen: np.ndarray, rows: np.ndarray, embeddings: np.ndarray | None, camera: np.ndarray | None
+    ) -> None:
+        """Give identities to those of the tracks `seen` that have earned one. The (M, 8) rows are theirs."""
+        tracks = self.tracks
+        earned = (tracks.ids[seen] == 0).nonzero()[0]
+        if len(earned):
+            gain, first_frame = self.screen.scale.gain, tracks.clock.frames == 1
+            earned = earned[self.admission.earned(rows[earned, 5], tracks.hits[seen[earned]], gain, first_frame)]
+        if self._roster:
+            self._roster.follow(tracks, seen, earned, rows, embeddings, camera)
+        elif len(earned):
+            tracks.ids[seen[earned]] = self._next_id + np.arange(len(earned))
             self._next_id += len(earned)
-        return ids
 
-    def _retire(self) -> None:
-        patience = np.where(self.tracks.ids, self._lost_frames, self._unconfirmed_frames)
-        alive = (self.tracks.missed <= patience).nonzero()[0]
-        if len(alive) < len(self.tracks):
-            self.tracks = TrackTable(self.tracks.columns.take(alive, axis=1))
-            self.association.keep(alive)
+    def _retire(self, unconfirmed_seconds: float) -> None:
+        clock = self.tracks.clock
+        # Every track lives to see the detector's next frame.
+        lost = max(self.lost_seconds, clock.period - clock.step) + clock.step / 2
+        unconfirmed = min(lost, unconfirmed_seconds + clock.step / 2)
+        self._keep(self.tracks.unseen <= np.where(self.tracks.ids, lost, unconfirmed))
+
+    def _keep(self, alive: np.ndarray) -> None:
+        if len(indices := alive.nonzero()[0]) < len(alive):
+            self._votes.forget(self.tracks.serials[~alive])
+            self.tracks.keep(indices)
+            self.association.keep(indices)
 
     def _estimate_camera(self, frame: np.ndarray, detections: np.ndarray) -> np.ndarray:
         if self._estimator is None:
@@ -192,19 +227,11 @@ class Tracker:
             self._estimator = CameraEstimator()
         return self._estimator.update(frame, moving_objects(detections))
 
-    def _update_supervision(
-        self,
-        detections: supervision.Detections,
-        frame: np.ndarray | None,
-        camera: ArrayLike | None,
-        embeddings: ArrayLike | None,
-    ) -> supervision.Detections:
-        rows = np.empty((len(detections), 6))
-        rows[:, :4] = detections.xyxy
-        rows[:, 4] = 1 if detections.confidence is None else detections.confidence
-        rows[:, 5] = 0 if detections.class_id is None else detections.class_id
-        tracks = self.update(rows, frame, camera=camera, embeddings=embeddings)
-        # Indexing an empty Detections may hand back the caller's own object.
-        tracked: Any = copy.copy(detections[tracks[:, 7].astype(int)])
-        tracked.xyxy, tracked.tracker_id = tracks[:, :4], tracks[:, 4].astype(int)
-        return tracked
+
+def _as_supervision(detections: supervision.Detections, rows: np.ndarray) -> supervision.Detections:
+    # Indexing an empty Detections may hand back the caller's own object.
+    tracked: Any = copy.copy(detections[rows[:, 7].astype(int)])
+    tracked.xyxy, tracked.tracker_id = rows[:, :4], rows[:, 4].astype(int)
+    if tracked.class_id is not None:
+        tracked.class_id = rows[:, 6].astype(int)
+    return tracked

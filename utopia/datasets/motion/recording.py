@@ -6,18 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from utopia.datasets.motion.clips import IDENTITY, TRUE_BOX
+from utopia.tracking.clip import Clip
 from utopia.tracking.filters import to_channels
-from utopia.tracking.learned.cues import Pairs
+from utopia.tracking.learned.cues import Pairs, cells
 from utopia.tracking.learned.matching import LearnedAssociation, correction_units
-from utopia.tracking.offline.passes import Clip, Step, steps
+from utopia.tracking.learned.model import NETWORKS
+from utopia.tracking.learned.turning import FLOORS, upright_order
+from utopia.tracking.offline.passes import Step, steps
 from utopia.tracking.tracker import Tracker
 
 # A track stands for the object that it has followed most over about this long, so after a slip it should go back.
 IDENTITY_SECONDS = 0.4
 # A track this young should yield to an older one that stands for the same object.
 YOUNG_SECONDS = 0.3
-# Frames with more pairs than this are kept less often, or crowds would drown the other scenes.
-CROWDED_PAIRS = 40
+# Frames with more pairs than this are kept less often, to save memory.
+CROWDED_PAIRS = 60
 
 
 class PairSamples(NamedTuple):
@@ -57,7 +60,7 @@ class Ownership:
     """Which object each track of a labelled clip stands for."""
 
     def __init__(self, clip: Clip) -> None:
-        self._fps = clip.fps
+        self._fps, self._seconds = clip.fps, clip.seconds()
         objects = max((int(rows[:, IDENTITY].max(initial=0)) for rows in clip.detections), default=0) + 1
         # By serial and identity: the votes, and the last frame matched, from 1. The last column is clutter's.
         self._tallies = np.zeros((2, 0, objects + 1))
@@ -71,7 +74,7 @@ class Ownership:
         votes, last_seen = self._tallies
         matches = step.serials, identities[step.rows[:, 7].astype(int)]
         # Newer votes weigh more, which is the same as the old ones fading.
-        votes[matches] += np.exp(step.frame / self._fps / IDENTITY_SECONDS)
+        votes[matches] += np.exp(self._seconds[step.frame] / IDENTITY_SECONDS)
         last_seen[matches] = step.frame + 1
         self._hits[step.serials] += 1
 
@@ -91,19 +94,25 @@ class Ownership:
 
 
 def record(tracker: Tracker, clip: Clip, rng: np.random.Generator) -> Iterator[PairSamples]:
-    """Run a new tracker with a learned association over a labelled clip of under four minutes, and yield its frames."""
+    """Track a labelled clip of under four minutes, and yield its frames, turned as the network saw them.
+
+    The tracker must be new, with a learned association and a `min_score` of 0.
+    """
     association, ownership = tracker.association, Ownership(clip)
     assert isinstance(association, LearnedAssociation)
+    edge_names, cue_names = cells("edge", [0], range(4)), NETWORKS[association.network]
+    orders = {floor: (upright_order(edge_names, floor), upright_order(cue_names, floor)) for floor in FLOORS}
     for step in steps(tracker, clip):
         rows, pairs = clip.detections[step.frame], association.pairs
         identities = rows[:, IDENTITY].astype(int)
-        if len(pairs.tracks) and rng.random() < (CROWDED_PAIRS / len(pairs.tracks)) ** 0.6:
-            same = ownership.right_pairs(pairs, step.serials_before, identities)
+        if pairs and len(pairs.tracks) and rng.random() < (CROWDED_PAIRS / len(pairs.tracks)) ** 0.6:
+            same = ownership.right_pairs(pairs, association.serials, identities)
             matched = association.chosen[same[association.chosen]]
             found = rows[pairs.detections[matched]]
             units = correction_units(to_channels(found[:, :6]))
-            residuals = (pairs.residuals[:, :4, matched] / units).transpose(2, 0, 1)
-            corrections = ((found[:, TRUE_BOX] - found[:, :4]) / units.T).astype(np.float32)
-            cues = pairs.cues.T.astype(np.float16, order="C")
+            edges, order = orders[association.floor]
+            residuals = (pairs.residuals[:, :4, matched] / units)[:, edges].transpose(2, 0, 1)
+            corrections = ((found[:, TRUE_BOX] - found[:, :4]) / units.T).astype(np.float32)[:, edges]
+            cues = pairs.cues[order].T.astype(np.float16, order="C")
             yield PairSamples(cues, pairs.tracks, pairs.detections, same, matched, residuals, corrections)
         ownership.count(step, identities)

@@ -11,11 +11,11 @@ import numpy as np
 
 from utopia.datasets.draws import log_uniform
 from utopia.datasets.motion.clips import CLUTTER, IDENTITY, TRUE_BOX
+from utopia.tracking.clip import Clip
 from utopia.tracking.inputs import Screen
 from utopia.tracking.learned.model import MotionModel
-from utopia.tracking.offline.passes import Clip
-from utopia.tracking.offline.whole_video import FILLED, ID, INDEX, track_offline
-from utopia.tracking.tracker import MIN_SCORE
+from utopia.tracking.offline.tracks import FILLED, ID, INDEX
+from utopia.tracking.offline.whole_video import track_offline
 
 CLIP_SECONDS = 20.0
 HIDDEN_SECONDS = (0.1, 3.0)
@@ -25,9 +25,9 @@ SECONDS_BETWEEN_HIDINGS = 6.0
 def self_labelled(clip: Clip, model: MotionModel, **settings: Any) -> Clip:
     """The clip with the offline tracker's identities and boxes as its labels."""
     tracks = track_offline(
-        clip.detections, clip.fps, model, cameras=clip.cameras, embeddings=clip.embeddings, **settings
+        clip.detections, clip.fps, model, times=clip.times, cameras=clip.cameras, embeddings=clip.embeddings, **settings
     )
-    screen, labelled = Screen(MIN_SCORE), []
+    screen, labelled = Screen(), []
     for detections, rows in zip(clip.detections, tracks, strict=True):
         rows = rows[rows[:, INDEX] != FILLED]
         found = rows[:, INDEX].astype(int)

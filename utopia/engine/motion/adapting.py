@@ -15,10 +15,10 @@ from utopia.datasets.motion.self_labelled import OwnClips, self_labelled
 from utopia.engine.sources import Source, check_model_folder
 from utopia.engine.tracking import with_progress
 from utopia.errors import UtopiaError
+from utopia.tracking.clip import Clip
 from utopia.tracking.learned.model import DEFAULT_FOLDER, MotionModel
 from utopia.tracking.observations import gathered, observe
-from utopia.tracking.offline.passes import Clip
-from utopia.tracking.tracker import MIN_SCORE
+from utopia.tracking.scores import MIN_SCORE
 
 logger = logging.getLogger(__name__)
 

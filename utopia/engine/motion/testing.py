@@ -20,7 +20,7 @@ from utopia.tracking.motiontrack.compensation import filled_tracks
 from utopia.tracking.motiontrack.two_stage import TwoStageAssociation
 from utopia.tracking.observations import gathered, observe
 from utopia.tracking.offline.passes import steps
-from utopia.tracking.offline.whole_video import ID
+from utopia.tracking.offline.tracks import ID
 
 
 class MotionTestLoop(TrackingTestLoop):

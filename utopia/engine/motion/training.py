@@ -14,12 +14,15 @@ from mmengine.dist import is_main_process
 from mmengine.runner import IterBasedTrainLoop, Runner
 from torch.utils.data import DataLoader
 
-from utopia.datasets.motion.detector import generate_clip
 from utopia.datasets.motion.recording import PairSamples, record
+from utopia.datasets.motion.scenes import generate_clip
 from utopia.engine.runner import bare_model
 from utopia.errors import UtopiaError
-from utopia.tracking.offline.passes import Clip, looking_ahead
+from utopia.tracking.clip import Clip
+from utopia.tracking.offline.passes import looking_ahead
 from utopia.tracking.tracker import Tracker
+
+FEW_PAIRS = 10
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,7 @@ class RecordingLoop(IterBasedTrainLoop):
             if this_round.network == "offline":
                 tracker = looking_ahead(clip, model, **self.tracker)
             else:
-                tracker = Tracker(clip.fps, model, **self.tracker)
+                tracker = Tracker(clip.fps, model, **self.tracker | {"min_score": 0})
             frames += record(tracker, clip, np.random.default_rng(number))
             if frames and time.monotonic() > stop:
                 break
@@ -101,9 +104,12 @@ class RecordingLoop(IterBasedTrainLoop):
         model = bare_model(self.runner)
         typical = PairSamples.join(frames[:: 1 + len(frames) // 1000]).cues
         model.begin(network, model.data_preprocessor.cast_data(torch.from_numpy(typical)))
-        count = math.ceil(self.batch_size / np.mean([len(frame.same) for frame in frames]))
+        # Sparse frames are drawn more often, or crowds would drown the other scenes.
+        sizes = np.array([len(frame.same) for frame in frames])
+        chances = (sizes + FEW_PAIRS) ** -0.5
+        count, ends = math.ceil(self.batch_size / np.average(sizes, weights=chances)), chances.cumsum()
         while self.iter < last_step and time.monotonic() < self.deadline:
             rng = np.random.default_rng([self.runner.seed, self.runner.rank, self.iter])
-            batch = PairSamples.join([frames[index] for index in rng.integers(len(frames), size=count)])
+            batch = PairSamples.join([frames[index] for index in ends.searchsorted(rng.uniform(0, ends[-1], count))])
             tensors = {name: torch.from_numpy(values) for name, values in batch._asdict().items()}
             self.run_iter({"network": network, **tensors})  # type: ignore[arg-type]

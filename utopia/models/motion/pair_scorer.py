@@ -10,7 +10,7 @@ from mmengine.model import BaseModel
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from utopia.tracking.learned.cues import FUTURE_CUES
+from utopia.tracking.learned.future import FUTURE_CUES
 from utopia.tracking.learned.matching import LearnedAssociation
 from utopia.tracking.learned.model import NETWORKS, OUTPUTS, Layers, MotionModel, box_corrections, perceptron
 
@@ -37,7 +37,7 @@ class Perceptron(nn.Module):
 
     def forward(self, cues: Tensor) -> Tensor:
         """(P, inputs) to (P, outputs)."""
-        return perceptron(self.layers(), cues.T).T
+        return perceptron(self.layers(), cues.T, torch.clip).T
 
     def export(self) -> Layers:
         """The layers as NumPy arrays."""
@@ -99,7 +99,7 @@ class MotionNetworks(BaseModel):
         self.networks: Any = nn.ModuleDict()
         for name, inputs in NETWORKS.items():
             hidden = widths if self.start is None else [len(bias) for _, bias in self.start.networks[name][:-1]]
-            self.networks[name] = Perceptron([inputs, *hidden, OUTPUTS])
+            self.networks[name] = Perceptron([len(inputs), *hidden, len(OUTPUTS)])
 
     def export(self) -> MotionModel:
         """The weights as the tracker takes them. A network whose training has not begun gets the best stand-in."""
@@ -107,8 +107,8 @@ class MotionNetworks(BaseModel):
         networks = (self.start or MotionModel.overlap_only()).networks | trained
         if self.start is None and "offline" not in trained:
             (weight, bias), *later = networks["online"]
-            networks["offline"] = [(np.pad(weight, ((0, 0), (0, FUTURE_CUES))), bias), *later]
-        return MotionModel(networks)
+            networks["offline"] = [(np.pad(weight, ((0, 0), (0, len(FUTURE_CUES)))), bias), *later]
+        return MotionModel(networks, self.start is None or self.start.finds_floor)
 
     def association(self) -> LearnedAssociation:
         """A way to track with the present weights."""
@@ -124,6 +124,6 @@ class MotionNetworks(BaseModel):
         outputs, same = self.networks[network](samples["cues"].float()), samples["same"].float()
         log_odds = matching_log_odds(outputs[:, 0], samples["tracks"], samples["detections"])
         pair_loss = F.binary_cross_entropy_with_logits(log_odds, same, reduction="sum") / same.sum().clamp(min=1)
-        corrections = box_corrections(outputs[samples["matched"]].T, samples["residuals"].permute(1, 2, 0))
+        corrections = box_corrections(outputs[samples["matched"]].T, samples["residuals"].permute(1, 2, 0), torch.clip)
         errors = (corrections.T - samples["corrections"]).abs()
         return {"loss_pairs": pair_loss, "loss_boxes": errors.sum() / max(errors.numel(), 1)}

@@ -8,7 +8,7 @@ import numpy as np
 
 from utopia.geometry import paired_iou, to_centres, to_corners, under_camera
 from utopia.tracking.association import TrackTable, assign
-from utopia.tracking.filters import MEDIUM, SCORE, FilterBank, to_channels
+from utopia.tracking.filters import MEDIUM, SCORE, FilterBank, at_rest, detection_noise, to_channels
 
 HISTORY_ROWS = 30
 # Refind is trained on tracks at least this long, and on gaps in this range: 20, and 10 to 120, frames at 30 a second.
@@ -21,8 +21,8 @@ class Motion(Protocol):
     def reset(self, fps: float) -> None:
         """Forget all tracks."""
 
-    def advance(self, camera: np.ndarray | None) -> np.ndarray:
-        """The (T, 4) boxes of the next frame."""
+    def advance(self, camera: np.ndarray | None, seconds: float) -> np.ndarray:
+        """The (T, 4) boxes of the next frame, so many seconds on."""
 
     def correct(self, tracks: np.ndarray, detections: np.ndarray) -> np.ndarray:
         """Update M tracks with their M detections, and return the (M, 4) boxes to report."""
@@ -38,20 +38,21 @@ class KalmanMotion:
     """The baseline: one of the bank's filters, with a velocity."""
 
     def reset(self, fps: float) -> None:
-        self._filters = FilterBank(fps)
+        self._filters = FilterBank()
 
-    def advance(self, camera: np.ndarray | None) -> np.ndarray:
-        self._filters.advance(camera)
+    def advance(self, camera: np.ndarray | None, seconds: float) -> np.ndarray:
+        if camera is not None:
+            self._filters.follow_camera(camera)
+        self._filters.predict(seconds)
         return self._filters.states.position[MEDIUM, :4].T.astype(np.float64)
 
     def correct(self, tracks: np.ndarray, detections: np.ndarray) -> np.ndarray:
-        channels, zeros = to_channels(detections), np.zeros(len(tracks), np.float32)
-        residuals = channels - self._filters.states.position[..., tracks]
-        self._filters.correct(tracks, residuals, zeros, channels[SCORE], crowding=zeros, missed=zeros + 1)
-        return self._filters.states.position[MEDIUM, :4][:, tracks].T
+        channels, states = to_channels(detections), self._filters.states.take(tracks)
+        self._filters.correct(tracks, states, channels - states.position, detection_noise(channels[SCORE], 0))
+        return states.position[MEDIUM, :4].T
 
     def start(self, detections: np.ndarray) -> None:
-        self._filters.start(to_channels(detections))
+        self._filters.start(at_rest(to_channels(detections)))
 
     def keep(self, indices: np.ndarray) -> None:
         self._filters.keep(indices)
@@ -72,12 +73,13 @@ class InteractionMotion:
         # Each track's box, and that box less its offset. As boxes, both can be moved with the camera.
         self._fps, self._boxes = fps, np.zeros((2, 0, 4))
 
-    def advance(self, camera: np.ndarray | None) -> np.ndarray:
+    def advance(self, camera: np.ndarray | None, seconds: float) -> np.ndarray:
         last, before = to_centres(self._boxes if camera is None else under_camera(self._boxes, camera))
         offsets = last - before
         steps = self._predict(last, offsets, self._fps) if len(last) else offsets
-        steps[:, 2:] = np.maximum(steps[:, 2:], -last[:, 2:] / 2)
         offsets = offsets + (steps - offsets) * self._newest_share
+        steps = steps * seconds * self._fps
+        steps[:, 2:] = np.maximum(steps[:, 2:], -last[:, 2:] / 2)
         self._boxes = to_corners(np.stack([last + steps, last + steps - offsets]))
         return self._boxes[0].copy()
 
@@ -125,8 +127,7 @@ class TwoStageAssociation:
         self._predicted = np.zeros((0, 4))
 
     def advance(self, camera: np.ndarray | None) -> None:
-        self._now += 1 / self._fps
-        self._predicted = self.motion.advance(camera)
+        self._camera = camera
         if camera is not None and self.refind:
             self._history[..., 1:] = under_camera(self._history[..., 1:], camera)
 
@@ -134,6 +135,7 @@ class TwoStageAssociation:
         """MotionTrack uses no appearance."""
 
     def match(self, tracks: TrackTable, detections: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        self._now, self._predicted = tracks.clock.now, self.motion.advance(self._camera, tracks.clock.elapsed)
         allowed, high = (
             tracks.classes[:, None] == detections[:, 5].astype(np.int64),
             detections[:, 4] >= self.high_score,
@@ -154,7 +156,7 @@ class TwoStageAssociation:
 
     def _refind(self, tracks: TrackTable, detections: np.ndarray, allowed: np.ndarray, partners: np.ndarray) -> None:
         """Give lost tracks their `partners` among the detections that are left, surest pair first."""
-        known = (tracks.hits > SHORTEST_TRACK_SECONDS * self._fps) & (tracks.missed >= GAP_SECONDS[0] * self._fps)
+        known = (tracks.hits > SHORTEST_TRACK_SECONDS * self._fps) & (tracks.unseen >= GAP_SECONDS[0] - 1e-6)
         lost = (known & (partners < 0)).nonzero()[0]
         rest = np.setdiff1d(np.flatnonzero(allowed[lost].any(axis=0)), partners)
         if self.refind is None or not len(rest):

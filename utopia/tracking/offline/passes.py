@@ -1,106 +1,78 @@
-"""Whole passes of the tracking loop over a video that is held in memory."""
+"""Whole passes of the tracking loop over a clip."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+import copy
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from utopia.geometry import square
-from utopia.tracking.filters import to_channels
-from utopia.tracking.learned.lookahead import (
-    GAP_AFTER,
-    GAP_BEFORE,
-    HITS,
-    ODDS_AFTER,
-    ODDS_BEFORE,
-    SERIAL,
-    LookaheadAssociation,
-    Notes,
-    summary,
-)
+from utopia.tracking.clip import Clip
+from utopia.tracking.filters import at_rest, to_channels
+from utopia.tracking.learned.future import GAP_AFTER, GAP_BEFORE, HITS, ODDS_AFTER, ODDS_BEFORE, SERIAL, summary
 from utopia.tracking.learned.matching import LearnedAssociation
 from utopia.tracking.learned.model import MotionModel
+from utopia.tracking.offline.lookahead import LookaheadAssociation, Notes
+from utopia.tracking.scores import ScoreScale
 from utopia.tracking.tracker import Tracker
 
 
-@dataclass(frozen=True)
-class Clip:
-    """F frames of detections.
-
-    Attributes:
-        detections: For each frame, (N, 6) rows as `Screen.usable` picks and orders them. Further columns
-            travel with them, and the tracker does not see those.
-        cameras: (F, 2, 3), the motion from the frame before, or None for a still camera.
-        embeddings: For each frame, (N, D), or None to go by motion alone.
-    """
-
-    detections: Sequence[np.ndarray]
-    cameras: np.ndarray | None
-    fps: float
-    embeddings: Sequence[np.ndarray] | None = None
-
-    def cut(self, start: int, stop: int) -> Self:
-        """Frames `start` up to `stop`, counted from 0."""
-        cameras = None if self.cameras is None else self.cameras[start:stop]
-        embeddings = self.embeddings and self.embeddings[start:stop]
-        return replace(self, detections=self.detections[start:stop], cameras=cameras, embeddings=embeddings)
-
-    def backwards(self) -> Self:
-        """The same video, played from its end."""
-        cameras = self.cameras
-        if cameras is not None:
-            cameras = np.roll(np.linalg.inv(square(cameras))[::-1, :2], 1, axis=0)
-        return replace(
-            self,
-            detections=self.detections[::-1],
-            cameras=cameras,
-            embeddings=self.embeddings and self.embeddings[::-1],
-        )
-
-
 class Step(NamedTuple):
-    """One frame of a pass: its index, the tracks' serials before and after it, and what `Tracker.step` returned."""
+    """One frame of a pass: its index, what `Tracker.step` returned, and the serials of all tracks after it."""
 
     frame: int
-    serials_before: np.ndarray
-    serials_after: np.ndarray
     rows: np.ndarray
     serials: np.ndarray
+    serials_after: np.ndarray
 
 
 def steps(tracker: Tracker, clip: Clip) -> Iterator[Step]:
     """Track a clip. The tracker can be looked into between steps."""
     for frame, detections in enumerate(clip.detections):
-        before = tracker.tracks.serials
-        camera = None if clip.cameras is None else clip.cameras[frame]
-        embeddings = clip.embeddings[frame] if clip.embeddings else None
-        rows, serials = tracker.step(detections[:, :6], camera=camera, embeddings=embeddings)
-        yield Step(frame, before, tracker.tracks.serials, rows, serials)
+        rows, serials = tracker.step(
+            detections[:, :6],
+            time=None if clip.times is None else clip.times[frame],
+            camera=None if clip.cameras is None else clip.cameras[frame],
+            embeddings=clip.embeddings[frame] if clip.embeddings else None,
+        )
+        yield Step(frame, rows, serials, tracker.tracks.serials)
 
 
 def looking_ahead(clip: Clip, model: MotionModel, **settings: Any) -> Tracker:
     """Track the clip backwards, and return a tracker that will go forwards through it with that knowledge.
 
     Args:
+        clip: Its detections as `Screen.usable` picks and orders them. All of them are tracked.
         settings: As for `Tracker`.
     """
+    scale = ScoreScale()
+    for detections in clip.detections:
+        scale.see(float(detections[:, 4].max(initial=0)))
+
+    def tracker_with(association: LearnedAssociation) -> Tracker:
+        tracker = Tracker(clip.fps, association=association, **settings | {"min_score": 0})
+        tracker.screen.scale = copy.deepcopy(scale)
+        return tracker
+
     backwards, association = clip.backwards(), LearnedAssociation(model)
-    tracker = Tracker(clip.fps, association=association, **settings)
-    notes = [_notes_on(step, association, backwards.detections[step.frame]) for step in steps(tracker, backwards)]
-    return Tracker(clip.fps, association=LookaheadAssociation(model, _completed(notes)[::-1]), **settings)
+    notes = [
+        _notes_on(step, association, backwards.detections[step.frame][:, :6] * [1, 1, 1, 1, scale.gain, 1])
+        for step in steps(tracker_with(association), backwards)
+    ]
+    return tracker_with(LookaheadAssociation(model, _completed(notes)[::-1]))
 
 
 def _notes_on(step: Step, association: LearnedAssociation, detections: np.ndarray) -> Notes:
     found = step.rows[:, 7].astype(int)
-    states = association.filters.at_rest(to_channels(detections[:, :6]))
+    states = at_rest(to_channels(detections))
+    states.errors[:] = association.scene.errors
     states.array[:, found] = association.filters.states.array[:, step.serials_after.searchsorted(step.serials)]
     links = np.zeros((6, len(detections)))
     links[SERIAL] = -1
     links[SERIAL, found] = step.serials
-    pairs, chosen = association.pairs, association.chosen
-    links[GAP_BEFORE, pairs.detections[chosen]] = pairs.missed[chosen]
-    links[ODDS_BEFORE, pairs.detections[chosen]] = association.log_odds[chosen]
+    if pairs := association.pairs:
+        chosen = association.chosen
+        links[GAP_BEFORE, pairs.detections[chosen]] = pairs.missed[chosen]
+        links[ODDS_BEFORE, pairs.detections[chosen]] = association.log_odds[chosen]
     return Notes(summary(states), links)
 
 

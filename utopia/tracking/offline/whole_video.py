@@ -1,25 +1,27 @@
-"""Tracking a whole video at once, with the future in view."""
+"""`track_offline`: two passes, then linking, filling and smoothing."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from utopia.tracking.appearance import unit
+from utopia.tracking.clip import Clip
+from utopia.tracking.clock import usual_period
 from utopia.tracking.inputs import Screen, as_camera, as_detections
 from utopia.tracking.learned.model import MotionModel
-from utopia.tracking.offline.gaps import camera_path, fill, smoothing
-from utopia.tracking.offline.passes import Clip, Step, looking_ahead, steps
-from utopia.tracking.tracker import MIN_SCORE
+from utopia.tracking.offline.gaps import camera_path, fill, longest_fill, solid_stretches, with_boxes
+from utopia.tracking.offline.linking import linked
+from utopia.tracking.offline.passes import looking_ahead, steps
+from utopia.tracking.offline.smoothing import smoothing
+from utopia.tracking.offline.tracks import FILLED, FRAME, INDEX, SCORE, by_frame, frames_of, whole_tracks
+from utopia.tracking.roster import check_objects
+from utopia.tracking.separation import unit
 
-LONGEST_FILL_SECONDS = 1.25
 # A weak detection holds an identity together, but its box is worse than one filled in from its neighbours.
 TRUSTED_SHARE_OF_START_SCORE = 0.6
-FILLED = -1
-# Columns of a track: the 8 of `Tracker.update`, then the frame.
-ID, SCORE, CLASS, INDEX, FRAME = range(4, 9)
+SHORTEST = 0
 
 
 def track_offline(
@@ -27,6 +29,8 @@ def track_offline(
     fps: float = 30,
     model: MotionModel | str | os.PathLike[str] | None = None,
     *,
+    times: ArrayLike | None = None,
+    objects: int | None = None,
     cameras: ArrayLike | None = None,
     embeddings: Iterable[ArrayLike] | None = None,
     **settings: Any,
@@ -35,15 +39,44 @@ def track_offline(
 
     Args:
         detections: For each of F frames, (N, 6) rows `x1 y1 x2 y2 score class`.
+        times: (F,), each frame's time in seconds.
         cameras: (F, 2, 3), the camera's motion into each frame.
         embeddings: For each frame, (N, D) appearance vectors.
-        fps, model, settings: As for `Tracker`.
+        fps, model, objects, settings: As for `Tracker`.
 
     Returns:
         For each frame, (M, 8) rows as from `Tracker.update`. The index of a box that was filled in is -1.
     """
+    check_objects(objects)
+    clip, usable = _screened(detections, fps, times, cameras, embeddings, Screen(settings.get("min_score")))
+    tracker = looking_ahead(clip, MotionModel.resolve(model), **settings)
+    tracks, gain = list(whole_tracks(steps(tracker, clip))), tracker.screen.scale.gain
+    frames = finish(tracks, clip, objects, gain, TRUSTED_SHARE_OF_START_SCORE * tracker.admission.start_score(gain))
+    for rows, kept in zip(frames, usable, strict=True):
+        rows[:, INDEX] = np.r_[kept, FILLED][rows[:, INDEX].astype(int)]
+    return frames
+
+
+def finish(tracks, clip, objects, gain, trusted_score):
+    period = usual_period(clip.seconds(), np.array([len(rows) > 0 for rows in clip.detections], bool), clip.fps)
+    tracks = [trusted for track in tracks if len(trusted := track[track[:, SCORE] >= trusted_score]) > SHORTEST]
+    if objects is not None:
+        tracks = linked(tracks, clip, objects, period, gain)
+    return by_frame(_revised(tracks, clip, period), len(clip.detections))
+
+
+def _screened(
+    detections: Iterable[ArrayLike],
+    fps: float,
+    times: ArrayLike | None,
+    cameras: ArrayLike | None,
+    embeddings: Iterable[ArrayLike] | None,
+    screen: Screen,
+) -> tuple[Clip, list[np.ndarray]]:
+    """The checked arguments as a clip of usable detections, and each frame's indices of those."""
     given = [as_detections(rows) for rows in detections]
-    screen = Screen(settings.get("min_score", MIN_SCORE))
+    for rows in given:
+        screen.usable(rows)  # so that the whole video sets the scale of its scores
     usable = [screen.usable(rows) for rows in given]
     if cameras is not None:
         cameras = np.array([as_camera(camera) for camera in np.asarray(cameras)]).reshape(-1, 2, 3)
@@ -51,6 +84,10 @@ def track_offline(
             raise ValueError(
                 f"cameras must have the shape ({len(given)}, 2, 3), one for each frame, not {cameras.shape}"
             )
+    if times is not None:
+        times = np.asarray(times, np.float64)
+        if times.shape != (len(given),) or not np.isfinite(times).all() or (np.diff(times) < 0).any():
+            raise ValueError(f"times must be {len(given)} finite seconds, one for each frame, that never go back")
     vectors = None
     if embeddings is not None:
         checked = (screen.embeddings(each, len(rows)) for each, rows in zip(embeddings, given, strict=True))
@@ -59,57 +96,27 @@ def track_offline(
             np.zeros((len(kept), 0)) if each is None else unit(each[kept]).astype(np.float16)
             for each, kept in zip(checked, usable, strict=True)
         ]
-    clip = Clip([rows[kept] for rows, kept in zip(given, usable, strict=True)], cameras, fps, vectors)
-    tracker = looking_ahead(clip, MotionModel.resolve(model), **settings)
-    trusted_score = TRUSTED_SHARE_OF_START_SCORE * tracker.start_score
-    tracks = [revised(track, clip, trusted_score) for track in whole_tracks(steps(tracker, clip))]
-    frames = by_frame(tracks, len(given))
-    for rows, kept in zip(frames, usable, strict=True):
-        rows[:, INDEX] = np.r_[kept, FILLED][rows[:, INDEX].astype(int)]
-    return frames
+    return Clip([rows[kept] for rows, kept in zip(given, usable, strict=True)], cameras, fps, vectors, times), usable
 
 
-def whole_tracks(passed: Iterable[Step]) -> Iterator[np.ndarray]:
-    """The (K, 9) rows of each track that was ever confirmed, from its first detection on."""
-    parts = [np.c_[step.rows, np.full(len(step.rows), step.frame), step.serials] for step in passed]
-    rows = np.concatenate([np.zeros((0, 10)), *parts])
-    rows = rows[rows[:, -1].argsort(kind="stable")]
-    for track in np.split(rows[:, :-1], np.flatnonzero(np.diff(rows[:, -1])) + 1):
-        if len(track) and track[-1, ID]:
-            track[:, ID] = track[-1, ID]
-            yield track
+def _revised(tracks: Sequence[np.ndarray], clip: Clip, period: float) -> Iterator[np.ndarray]:
+    """The tracks' stretches with their gaps filled and their boxes smoothed, both net of the camera's motion."""
+    seconds = clip.seconds()
+    longest = longest_fill(tracks, seconds, clip.cameras, period)
+    for track in tracks:
+        detected = np.array(
+            [clip.detections[frame][index, :4] for frame, index in track[:, [FRAME, INDEX]].astype(int)]
+        )
+        noise = np.sqrt((((track[:, :4] - detected) / _sizes(detected)[:, None]) ** 2).mean())
+        for stretch in solid_stretches(track, seconds, longest, period):
+            frames, carried = frames_of(stretch), camera_path(stretch, seconds, clip.cameras)
+            straight, boxes = (fill(frames, stretch[:, :4], seconds, guide) for guide in (None, carried))
+            boxes += smoothing(boxes - carried, _sizes(straight), seconds[frames[0] : frames[-1] + 1], noise)
+            # A sudden change of size or zoom can overshoot.
+            collapsed = (boxes[:, 2:] - boxes[:, :2] < (straight[:, 2:] - straight[:, :2]) / 2).any(axis=1)
+            boxes[collapsed] = straight[collapsed]
+            yield with_boxes(stretch, boxes)
 
 
-def by_frame(tracks: Iterable[np.ndarray], frames: int) -> list[np.ndarray]:
-    """(K, 9) tracks as each frame's (M, 8) rows, by rising id."""
-    rows = np.concatenate([np.zeros((0, 9)), *tracks])
-    rows = rows[np.lexsort((rows[:, ID], rows[:, FRAME]))]
-    return np.split(rows[:, :FRAME], rows[:, FRAME].searchsorted(range(1, frames)))[:frames]
-
-
-def with_gaps_filled(track: np.ndarray, boxes: np.ndarray, longest_gap: float) -> np.ndarray:
-    """A (K, 9) track with new (F, 4) boxes for its whole span, less its gaps of over `longest_gap` frames."""
-    frames = track[:, FRAME]
-    every = np.arange(frames[0], frames[-1] + 1)
-    following = frames.searchsorted(every)
-    rows, missing = track[following], frames[following] != every
-    rows[:, :4], rows[:, FRAME], rows[:, SCORE] = boxes, every, np.interp(every, frames, track[:, SCORE])
-    rows[missing, INDEX] = FILLED
-    return rows[~missing | (frames[following] - frames[following - 1] - 1 <= longest_gap)]
-
-
-def revised(track: np.ndarray, clip: Clip, trusted_score: float) -> np.ndarray:
-    """A (K, 9) track of the clip with its short gaps filled and its boxes smoothed, both net of the camera's motion."""
-    track = track[track[:, SCORE] >= trusted_score]
-    frames = track[:, FRAME].astype(int)
-    straight = fill(frames, track[:, :4])
-    carried = np.zeros_like(straight)
-    if clip.cameras is not None:
-        carried = camera_path(straight, clip.cameras[frames[0] : frames[-1] + 1])
-    boxes = fill(frames, track[:, :4], carried)
-    sides = straight[:, 2:] - straight[:, :2]
-    boxes += smoothing(boxes - carried, 0.7 * sides.sum(axis=1), clip.fps)
-    # A sudden change of size or zoom can overshoot.
-    collapsed = (boxes[:, 2:] - boxes[:, :2] < sides / 2).any(axis=1)
-    boxes[collapsed] = straight[collapsed]
-    return with_gaps_filled(track, boxes, LONGEST_FILL_SECONDS * clip.fps)
+def _sizes(boxes: np.ndarray) -> np.ndarray:
+    return 0.7 * (boxes[:, 2:] - boxes[:, :2]).sum(axis=1)

@@ -1,87 +1,72 @@
-"""Appearance as evidence for a pair of track and detection, weighed by how well it has told objects apart so far.
-
-The tracker's own matches show how far apart the embeddings of one object are, and their rivals how far those of
-neighbours are. Where the two overlap, appearance says nothing, and motion decides alone.
-"""
+"""Appearance as evidence for a pair of track and detection, weighed by how well it has told objects apart so far."""
 
 import numpy as np
 
 from utopia.geometry import areas, intersections
 from utopia.tracking.learned.cues import Pairs
+from utopia.tracking.separation import RIVAL, SAME, Separation, distances_of, unit
 
 # A track's look is a running mean over about this long.
 LOOK_SECONDS = 2.0
 # An object changes while it is lost, so evidence for lost tracks is measured on looks of about this age.
 OLD_SECONDS = 1.0
 FRESH, OLD = range(2)
-RIVAL, SAME = range(2)
-# With this many pairs of each kind, the measurement is trusted by half.
-FEW_PAIRS = 30
 MEMORY_SECONDS = 60.0
 # From one frame to the next, looking alike mostly means lying in the same place, which motion has counted already.
 FRESH_WEIGHT = 0.3
 MOST_EVIDENCE = 4.0
 # Clutter looks the same in every frame, and must not be kept alive by that.
-SURE_SCORE = 0.6
+OBJECT_SCORE = 0.6
 # Appearance may give a detection to another track. It leaves this share of the log odds, so that it splits none.
 KEPT_SHARE = 0.1
 
 
-class Looks:
+class Appearance:
     """The embeddings of T tracks, in the order of the loop's `TrackTable`.
 
     Each frame, call `see`, `weigh_in`, `learn`, then `start` and `keep` where tracks begin or end.
+    A `period` is the seconds between the detector's frames.
     """
 
-    def __init__(self, fps: float, width: int) -> None:
-        self._fps, self._frame = fps, 0
+    def __init__(self, width: int) -> None:
+        self._frame = 0
         # Unit vectors: the running look, an old copy of it, and the copy that will replace that one.
         self._looks = np.zeros((3, 0, width), np.float32)
-        # For each age of look and kind of pair: the count, sum and sum of squares of the distances.
-        self._moments = np.zeros((2, 2, 3))
+        self._separations = Separation(), Separation()
 
     def see(self, embeddings: np.ndarray) -> None:
         """Take the frame's (N, D) embeddings."""
         self._vectors = unit(embeddings)
 
-    def weigh_in(self, log_odds: np.ndarray, pairs: Pairs, detections: np.ndarray) -> np.ndarray:
+    def weigh_in(self, log_odds: np.ndarray, pairs: Pairs, detections: np.ndarray, period: float) -> np.ndarray:
         """The pairs' (P,) log odds by motion, with the evidence of appearance added. `detections` is (N, 6)."""
-        sure, boxes = detections[:, 4] >= SURE_SCORE, detections[:, :4]
+        sure, boxes = detections[:, 4] >= OBJECT_SCORE, detections[:, :4]
         covered = intersections(boxes[:, None], boxes) / areas(boxes)[:, None] * sure
         np.fill_diagonal(covered, 0)
         # Where boxes overlap, either embedding may show the other's object.
         self._clear = sure * (1 - covered.max(axis=1, initial=0))
-        cosines = (self._looks[:2] @ self._vectors.T)[:, pairs.tracks, pairs.detections]
-        self._distances = np.sqrt(np.maximum(1 - cosines, 0))
+        self._distances = distances_of((self._looks[:2] @ self._vectors.T)[:, pairs.tracks, pairs.detections])
 
-        counts = self._moments[..., 0] + 1e-9
-        means = self._moments[..., 1] / counts
-        variance = (self._moments[..., 2] / counts - means**2).mean(axis=1) + 1e-4
-        trust = counts.min(axis=1) / (counts.min(axis=1) + FEW_PAIRS)
-        # The log likelihood ratio of two Gaussians with one variance is linear in the distance.
-        slopes = trust * np.maximum(means[:, RIVAL] - means[:, SAME], 0) / variance
-        fresh, old = slopes[:, None] * (means.mean(axis=1)[:, None] - self._distances[FRESH])
-        age = np.minimum((pairs.missed - 1) / (OLD_SECONDS * self._fps), 1)
-        evidence = np.where(age > 0, fresh + age * (old - fresh), FRESH_WEIGHT * fresh)
+        fresh, old = (separation.evidence(self._distances[FRESH]) for separation in self._separations)
+        age = np.minimum((pairs.missed - 1) * period / OLD_SECONDS, 1)
+        evidence = np.where(pairs.missed > 1.5, fresh + age * (old - fresh), FRESH_WEIGHT * fresh)
         joined = log_odds + evidence.clip(-MOST_EVIDENCE, MOST_EVIDENCE) * self._clear[pairs.detections]
         return np.where(log_odds > 0, np.maximum(joined, KEPT_SHARE * log_odds), joined)
 
-    def learn(self, pairs: Pairs, chosen: np.ndarray, hits: np.ndarray) -> None:
+    def learn(self, pairs: Pairs, chosen: np.ndarray, hits: np.ndarray, period: float) -> None:
         """Take in the positions of the pairs that were matched. `hits` (T,) counts each track's earlier matches."""
         seen, found = pairs.tracks[chosen], pairs.detections[chosen]
         kinds = np.where(np.isin(pairs.tracks, seen) & np.isin(pairs.detections, found), RIVAL, -1)
         kinds[chosen] = SAME
         clear = self._clear[pairs.detections] > 0
-        self._moments *= 1 - 1 / max(MEMORY_SECONDS * self._fps, 1)
-        for age, counted in (FRESH, clear), (OLD, clear & (hits[pairs.tracks] > OLD_SECONDS * self._fps)):
-            for kind in RIVAL, SAME:
-                distances = self._distances[age, counted & (kinds == kind)]
-                self._moments[age, kind] += len(distances), distances.sum(), distances @ distances
-        share = np.maximum(1 / (hits[seen] + 1), min(1, 1 / (LOOK_SECONDS * self._fps)) * self._clear[found])[:, None]
+        for age, counted in (FRESH, clear), (OLD, clear & (hits[pairs.tracks] * period > OLD_SECONDS)):
+            same, rivals = (self._distances[age, counted & (kinds == kind)] for kind in (SAME, RIVAL))
+            self._separations[age].learn(same, rivals, 1 - period / MEMORY_SECONDS)
+        share = np.maximum(1 / (hits[seen] + 1), period / LOOK_SECONDS * self._clear[found])[:, None]
         self._looks[0, seen] = unit(self._looks[0, seen] * (1 - share) + self._vectors[found] * share)
         self._frame += 1
         # The old copy is then between one and two of these intervals old.
-        if self._frame % max(1, round(OLD_SECONDS * self._fps / 1.5)) == 0:
+        if self._frame % max(1, round(OLD_SECONDS / period / 1.5)) == 0:
             self._looks[1:] = self._looks[[2, 0]]
 
     def start(self, indices: np.ndarray) -> None:
@@ -90,7 +75,3 @@ class Looks:
 
     def keep(self, indices: np.ndarray) -> None:
         self._looks = self._looks[:, indices]
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return (vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)).astype(np.float32)
