@@ -14,7 +14,7 @@ PEERS = [*(f"trackers {name}" for name in TRACKERS), *(f"boxmot {name}" for name
 
 
 class Peer:
-    """One library's tracker at its defaults, told the frame rate. Only `update` is timed, so conversions happen outside it."""
+    """One library's tracker at its defaults, told the frame rate. Conversions happen outside the timed `update`."""
 
     def __init__(self, name: str, size: tuple[int, int], fps: float) -> None:
         library, kind = name.split()

@@ -84,7 +84,7 @@ class Scene:
             self.floor = by_edge.index(min(by_edge))
 
     def note_first_steps(self, steps: np.ndarray, next_errors: np.ndarray) -> None:
-        """Take in the (2, K) `first_steps` of new tracks, if the (K,) errors of their next predictions bear them out."""
+        """Take in the (2, K) `first_steps` of new tracks, if their next predictions' (K,) errors bear them out."""
         steps = steps[:, next_errors < 0.1 + 0.3 * steps[0]]
         count = steps.shape[1]
         for index, total in enumerate(steps.sum(axis=1).tolist()):
