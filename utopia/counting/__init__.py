@@ -1,0 +1,1 @@
+"""Lines and zones, and the counts of what crosses and enters them."""
