@@ -13,11 +13,11 @@ import numpy as np
 import trackers
 
 from benchmarks.tracking import Ours, hota, run_online
-from utopia.engine.sources import open_sources
+from utopia.pipeline.observations import observe
+from utopia.pipeline.sources import open_sources
 from utopia.tracking.camera import CameraEstimator
 from utopia.tracking.clip import Clip
 from utopia.tracking.inputs import moving_objects
-from utopia.tracking.observations import observe
 
 
 def main() -> None:

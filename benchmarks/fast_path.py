@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.own_video import scores_of, track
 from utopia.datasets.pairs import Draw
-from utopia.engine.inference import load_detector
+from utopia.detection.trained import load_detector
 from utopia.engine.runner import build_runner, load_config
 from utopia.formats.sequences import open_sequence
 from utopia.kernels import convolution

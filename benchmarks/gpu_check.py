@@ -10,7 +10,7 @@ from utopia.cli.errors import plain_errors
 from utopia.engine.config import load_config, shipped_config
 from utopia.engine.runner import build_runner, use_mixed_precision
 from utopia.errors import UtopiaError
-from utopia.study.report import table_of
+from utopia.study.paper_tables import table_of
 from utopia.study.runs import ARMS
 
 

@@ -27,15 +27,15 @@ from mmengine.registry import init_default_scope
 
 from benchmarks.stock_qdtrack import LONG_SIDE, STOCK_CONFIG, make_weights, our_model, stock_model
 from utopia.datasets.views import plain_view
-from utopia.engine.inference import TrainedDetector
-from utopia.engine.saved import USUAL_ODDS
+from utopia.detection.saved import USUAL_ODDS
+from utopia.detection.trained import TrainedDetector
 from utopia.engine.training import AverageTeacherHook
-from utopia.formats.sequence import Sequence
+from utopia.formats.labelled_video import Sequence
 from utopia.formats.sequences import find_sequences
 from utopia.geometry import iou
 from utopia.kernels.memory import reuse_freed_memory
+from utopia.pipeline.observations import observe
 from utopia.structures import Frame, Objects, Sample
-from utopia.tracking.observations import observe
 from utopia.tracking.tracker import Tracker
 
 FEWEST_PEOPLE = 20

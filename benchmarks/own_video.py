@@ -20,15 +20,15 @@ from scipy.stats import spearmanr
 
 from utopia.adapting.candidates import Candidate
 from utopia.adapting.run import adapt_to_video
-from utopia.detection.pretrained import DEFAULT_DETECTOR
-from utopia.engine.inference import load_detector
-from utopia.engine.sources import open_detector
+from utopia.detection.hugging_face import DEFAULT_DETECTOR
+from utopia.detection.open_model import open_detector
+from utopia.detection.trained import load_detector
 from utopia.evaluation.scoring import score
-from utopia.formats.sequence import Sequence
+from utopia.formats.labelled_video import Sequence
 from utopia.formats.sequences import find_sequences
 from utopia.kernels.memory import reuse_freed_memory
+from utopia.pipeline.observations import observe
 from utopia.rows import Rows
-from utopia.tracking.observations import observe
 from utopia.tracking.qdtrack.tracker import AppearanceTracker
 from utopia.tracking.tracker import Tracker
 

@@ -8,11 +8,11 @@ import torch
 from mmengine.config import Config
 from mmengine.registry import DefaultScope
 
-from utopia.engine.checkpoints import read_checkpoint, write_checkpoint
 from utopia.engine.config import load_config, shipped_config
-from utopia.engine.pretrained import load_into_utopia
 from utopia.engine.runner import build_runner
+from utopia.engine.warm_start import load_into_utopia
 from utopia.models.backbone import fetch_weights
+from utopia.models.checkpoints import read_checkpoint, write_checkpoint
 from utopia.plugin import MODELS
 
 STOCK_CONFIG = Path(mmdet.__file__).parent / ".mim/configs/qdtrack/qdtrack_faster-rcnn_r50_fpn_4e_base.py"

@@ -22,12 +22,12 @@ from tabulate import tabulate
 
 from benchmarks.peers import PEERS, Peer
 from utopia import Tracker, track_offline
-from utopia.engine.sources import open_sources
 from utopia.evaluation.scoring import score
-from utopia.formats.sequence import Sequence
+from utopia.formats.labelled_video import Sequence
+from utopia.pipeline.observations import gathered, observe
+from utopia.pipeline.sources import open_sources
 from utopia.rows import Rows
 from utopia.tracking.clip import Clip
-from utopia.tracking.observations import gathered, observe
 from utopia.tracking.offline.gaps import fill
 from utopia.tracking.offline.whole_video import FRAME, ID, by_frame, with_gaps_filled
 

@@ -1,11 +1,23 @@
+"""Fixtures for all packages. Those that need torch import it themselves, so that other tests start quickly."""
+
+import os
+import subprocess
+import sys
 import tarfile
+from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
 
 from utopia.formats.atomic import atomic_path
+from utopia.formats.sequences import write_sequence
+from utopia.formats.tables import write_results
+from utopia.rows import Rows
 
-SAMPLE_ARCHIVE = Path(__file__).resolve().parents[2] / "shared/data/annotations.tar.xz"
+ROOT = Path(__file__).resolve().parents[1]
+SAMPLE_ARCHIVE = ROOT.parent / "shared/data/annotations.tar.xz"
 
 
 @pytest.fixture(scope="session")
@@ -24,3 +36,136 @@ def sample_data(pytestconfig: pytest.Config) -> Path:
 def private_label_cache(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     """Keep the labels that tests index out of the user's cache."""
     monkeypatch.setenv("UTOPIA_CACHE", str(tmp_path / ".utopia-cache"))
+
+
+def _walkers(frames=60, count=4, fps=30, seed=0):
+    """(frames, count, 6) detections of people who each keep to a lane of their own."""
+    rng = np.random.default_rng(seed)
+    left = rng.uniform(60, 200, count) + np.arange(frames)[:, None] / fps * rng.uniform(-15, 25, count)
+    top = np.broadcast_to(10 + 55 * np.arange(count), left.shape)
+    boxes = np.dstack([left, top, left + 20, top + 50]) + rng.normal(0, 0.2, (frames, count, 4))
+    return np.dstack([boxes, np.full(left.shape, 0.9), np.zeros(left.shape)])
+
+
+@pytest.fixture(scope="session")
+def walkers():
+    return _walkers
+
+
+@pytest.fixture(scope="session")
+def texture():
+    """A BGR picture with corners everywhere."""
+
+    def make(height, width, seed=0):
+        cells = np.random.default_rng(seed).integers(256, size=(height // 24, width // 24, 3), dtype=np.uint8)
+        return cv2.resize(cells, (width, height), interpolation=cv2.INTER_CUBIC)
+
+    return make
+
+
+@pytest.fixture
+def street(tmp_path, monkeypatch, texture):
+    """Work in a folder with the labelled sequences `videos/a` and `videos/b é`, and their files in `found/`."""
+    monkeypatch.chdir(tmp_path)
+    for seed, name in enumerate(["a", "b é"]):
+        frames = _walkers(frames=40, fps=10, seed=seed)
+        rows = Rows.concatenate(Rows.from_detections(number, each) for number, each in enumerate(frames, 1))
+        labels = Rows(rows.frames, np.tile(np.arange(1, 5), 40), rows.boxes, rows.scores, rows.classes)
+        write_sequence(f"videos/{name}", [texture(240, 320)] * 40, labels, 10, ["person"])
+        # One person is missed for half a second.
+        write_results(f"found/{name}.txt", rows[(labels.ids != 1) | (rows.frames < 15) | (rows.frames > 19)])
+    return tmp_path
+
+
+@dataclass(frozen=True)
+class Toy:
+    """The toy scenario, cut down to a few frames and steps."""
+
+    data_root: Path
+    root: Path = ROOT
+
+    def options(self, **changes):
+        small = {
+            "data_root": str(self.data_root),
+            "log_level": "WARNING",
+            "model.network.precision": "float32",
+            "train_cfg.max_iters": 4,
+            "train_dataloader.dataset.source.videos.0.count": 2,
+            "train_dataloader.dataset.target.videos.0.count": 1,
+            "train_dataloader.dataset.target.videos.0.frames": 12,
+            "test_dataloader.videos.0.count": 1,
+            "test_dataloader.videos.0.frames": 8,
+            # A briefly trained model may find nothing at night, depending on how the machine rounds.
+            "train_dataloader.dataset.target.videos.0.look": "day",
+            "test_dataloader.videos.0.look": "day",
+            # Low enough for a barely trained model to have pseudo-labels and tracks.
+            "model.labeller.score_threshold": 0.2,
+            "test_cfg.tracker.start_score": 0.3,
+            "test_cfg.tracker.keep_score": 0.2,
+        }
+        return small | {key.replace("__", "."): value for key, value in changes.items()}
+
+    def runner(self, arm, work_dir, **changes):
+        from utopia.engine.runner import build_runner, load_config
+
+        config = arm if isinstance(arm, Path) else ROOT / f"configs/toy/{arm}.py"
+        return build_runner(load_config(config, self.options(work_dir=str(work_dir), **changes)))
+
+    def start(self, script, *arguments, env=None, **changes):
+        """Start a script of tools/ as a user would."""
+        options = [f"{key}={value}" for key, value in self.options(**changes).items()]
+        program = sys.executable if script.endswith(".py") else "bash"
+        return subprocess.Popen(
+            [program, ROOT / "tools" / script, *map(str, arguments), "--cfg-options", *options],
+            cwd=ROOT,
+            env=os.environ
+            | {"PYTHON": sys.executable, "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
+            | (env or {}),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    @staticmethod
+    def finish(process, status=0):
+        output = process.communicate(timeout=600)[0]
+        assert process.returncode == status, output
+        return output
+
+
+@pytest.fixture(scope="session")
+def toy(tmp_path_factory):
+    return Toy(tmp_path_factory.mktemp("toy"))
+
+
+@pytest.fixture(scope="session")
+def trained(toy, tmp_path_factory):
+    """The work folder of a run that has just learnt to detect by day. What it finds differs between machines."""
+    folder = tmp_path_factory.mktemp("trained")
+    toy.runner("aug", folder, train_cfg__max_iters=200).train()
+    return folder
+
+
+@pytest.fixture
+def random_backbone(tmp_path_factory, monkeypatch):
+    """In place of the ResNet-18 that would be downloaded."""
+    import torch
+    import torchvision
+    from safetensors.torch import save_file
+
+    torch.manual_seed(0)
+    file = tmp_path_factory.mktemp("backbone") / "model.safetensors"
+    save_file(torchvision.models.resnet18(zero_init_residual=True).state_dict(), file)
+    monkeypatch.setattr("utopia.models.backbone.hf_hub_download", lambda *_: file)
+    monkeypatch.setattr("utopia.adapting.sizing.LARGE_BACKBONE_PIXELS", 0)
+
+
+@pytest.fixture
+def one_thread():
+    """Sums depend on the number of threads, and the scripts are started with one."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)

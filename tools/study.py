@@ -24,7 +24,7 @@ def main() -> None:
             for run in arguments.runs:
                 study.finish(run, seed)
         if is_main_process():
-            from utopia.study.report import write_report
+            from utopia.study.paper_tables import write_report
 
             report = write_report(study, arguments.seeds, {name: Path(folder) for name, folder in arguments.results})
             print(f"{report.read_text(encoding='utf-8')}\nWritten to {report}")

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from utopia.engine.video_tracker import VideoTracker
+    from utopia.pipeline.video_tracker import VideoTracker
     from utopia.tracking.offline.whole_video import track_offline
     from utopia.tracking.tracker import Tracker
 
@@ -12,7 +12,7 @@ __all__ = ["Tracker", "VideoTracker", "track_offline"]
 
 _HOMES = {
     "Tracker": "utopia.tracking.tracker",
-    "VideoTracker": "utopia.engine.video_tracker",
+    "VideoTracker": "utopia.pipeline.video_tracker",
     "track_offline": "utopia.tracking.offline.whole_video",
 }
 

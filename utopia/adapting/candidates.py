@@ -5,8 +5,8 @@ from pathlib import Path
 
 from utopia.adapting.signals import HeldOut, Signals, measure
 from utopia.adapting.workspace import Workspace
-from utopia.engine.inference import TrainedDetector
-from utopia.engine.saved import SavedDetector
+from utopia.detection.saved import SavedDetector
+from utopia.detection.trained import TrainedDetector
 
 # The signals come from a few frames, so a checkpoint must beat the starting model by more than their noise.
 MARGIN_OVER_START = 0.01

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from utopia.errors import UtopiaError
+from utopia.formats.labelled_video import Sequence
 from utopia.formats.rules import CVAT
-from utopia.formats.sequence import Sequence
 from utopia.geometry import is_proper
 from utopia.rows import Rows
 

@@ -12,11 +12,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from utopia.adapting.candidates import Candidates
-from utopia.adapting.lessons import rows_of
-from utopia.adapting.material import Material
+from utopia.adapting.examples import Examples
+from utopia.adapting.training_folder import rows_of
 from utopia.adapting.workspace import Workspace
 from utopia.detection.detector import Detector
-from utopia.engine.pictures import with_boxes
+from utopia.formats.panels import with_boxes
 from utopia.rows import Rows
 from utopia.tracking.clip import Clip
 from utopia.tracking.learned.model import MotionModel
@@ -33,7 +33,7 @@ GOOD_AGREEMENT = 0.75
 class Outcome:
     """A finished run. ``detector`` is the chosen checkpoint, which found the ``clips`` at ``speed`` frames a second."""
 
-    material: Material
+    examples: Examples
     candidates: Candidates
     detector: Detector
     clips: list[Clip]
@@ -54,12 +54,12 @@ class Outcome:
             f"The new model agrees with its labels on {best.signals.agreement:.0%} of the boxes in held-out "
             f"frames, and is {self.speed * self.workspace.notes['teacher_seconds']:.0f} times as fast as the old."
         )
-        if self.material.corrected_frames:
+        if self.examples.corrected_frames:
             # The teacher's own boxes cannot judge a model that has learnt where they are wrong.
             is_low = best.signals.agreement < GOOD_AGREEMENT
             return f"{summary} That is low: correct more frames, or give more --minutes." if is_low else summary
         # A small model can beat its teacher only where the labels hold more than the teacher shows when tracking.
-        old = self.material.teachers_agreement()
+        old = self.examples.teachers_agreement()
         if best.signals.agreement > old:
             return f"{summary} Adapting helped: the old model, as `utopia track` runs it, agrees on {old:.0%}."
         return (
@@ -109,20 +109,20 @@ def _charts(outcome: Outcome, lengths: np.ndarray) -> dict[str, str]:
 
 
 def render_report(outcome: Outcome) -> str:
-    material, classes = outcome.material, outcome.detector.class_names
-    names = [sequence.name for sequence in material.timeline.sequences]
+    examples, classes = outcome.examples, outcome.detector.class_names
+    names = [sequence.name for sequence in examples.timeline.sequences]
     comparisons, samples = [], []
-    for frame in material.held_out[:PICTURES]:
-        image, (video, number) = frame.taught.image(), frame.taught.place
-        found = frame.taught.views.tracked, outcome.detector.glance(image)[0]
+    for frame in examples.held_out[:PICTURES]:
+        image, (video, number) = frame.seen.image(), frame.seen.place
+        found = frame.seen.views.tracked, outcome.detector.glance(image)[0]
         pictures = [
             _picture(image, Rows.from_detections(1, rows[rows[:, 4] >= START_SCORE]), classes) for rows in found
         ]
         comparisons.append((f"{names[video]}, frame {number}", *pictures))
-    for frame in material.training[:PICTURES]:
-        (objects, doubtful), (video, number) = rows_of([frame.objects]), frame.taught.place
+    for frame in examples.training[:PICTURES]:
+        (objects, doubtful), (video, number) = rows_of([frame.objects]), frame.seen.place
         samples.append(
-            (f"{names[video]}, frame {number}", _picture(frame.taught.image(), objects, classes, doubtful.boxes))
+            (f"{names[video]}, frame {number}", _picture(frame.seen.image(), objects, classes, doubtful.boxes))
         )
     lengths = _track_seconds(outcome)
     templates = jinja2.Environment(
@@ -136,6 +136,6 @@ def render_report(outcome: Outcome) -> str:
         samples=samples,
         lengths=lengths,
         charts=_charts(outcome, lengths),
-        corrected=material.corrected_frames,
+        corrected=examples.corrected_frames,
         tracked_frames=sum(len(clip.detections) for clip in outcome.clips),
     )

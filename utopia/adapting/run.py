@@ -1,4 +1,4 @@
-"""A whole run of `utopia adapt` on video: teach, train, choose, learn the motion, and write the model."""
+"""A whole run of `utopia adapt` on video: label, train, choose, learn the motion, and write the model."""
 
 import hashlib
 import itertools
@@ -8,30 +8,30 @@ from pathlib import Path
 
 from utopia.adapting.candidates import Candidate, Candidates
 from utopia.adapting.corrections import correction_files, read_corrections
-from utopia.adapting.material import Material
+from utopia.adapting.examples import Examples
+from utopia.adapting.motion import TooFewTracks, learn_motion
 from utopia.adapting.progress import RunProgress
 from utopia.adapting.report import REPORT_FILE, Outcome, render_report
-from utopia.adapting.taught import teach
+from utopia.adapting.student import student_config, train_student
+from utopia.adapting.teacher_pass import run_teacher
 from utopia.adapting.timeline import BLOCKS, Timeline
-from utopia.adapting.training import student_config, train_student
 from utopia.adapting.workspace import NothingToResume, Workspace, open_workspace
 from utopia.detection.detector import Detector
-from utopia.engine.inference import TrainedDetector, load_detector
-from utopia.engine.motion.adapting import TooFewTracks, learn_motion
-from utopia.engine.saved import SavedDetector
-from utopia.engine.sources import (
+from utopia.detection.open_model import (
     check_model_folder,
     has_motion_model,
     is_trained_detector,
     motion_folder,
     open_detector,
 )
+from utopia.detection.saved import SavedDetector
+from utopia.detection.trained import TrainedDetector, load_detector
 from utopia.errors import UtopiaError
 from utopia.formats.atomic import atomic_path
-from utopia.formats.sequence import Sequence
+from utopia.formats.labelled_video import Sequence
+from utopia.pipeline.observations import gathered, observe
 from utopia.tracking.clip import Clip
 from utopia.tracking.learned.model import MotionModel
-from utopia.tracking.observations import gathered, observe
 
 FEWEST_FRAMES = BLOCKS
 # Shares of the budget by which the chosen model has tracked some video, and by which its motion is learnt.
@@ -79,13 +79,13 @@ def adapt_to_video(
         progress.say(
             f"Going on from {workspace.spent:.0f} s." if workspace.resumed else "The detector is labelling frames."
         )
-        material = Material(timeline, teach(workspace, timeline, teacher, progress, bool(labels)), corrections)
-        candidates = Candidates(workspace, material.frames_to_judge())
+        examples = Examples(timeline, run_teacher(workspace, timeline, teacher, progress, bool(labels)), corrections)
+        candidates = Candidates(workspace, examples.frames_to_judge())
         # Judged on its own boxes, the starting model would beat any that has learnt from corrections.
-        if start and not candidates.all() and (not labels or material.corrected_to_judge):
+        if start and not candidates.all() and (not labels or examples.corrected_to_judge):
             candidates.add(0, start, TrainedDetector(start.build(), start.classes, start.short_side, 1, classes))
-        progress.say(f"Training on {len(material.boxes()):,} boxes.")
-        train_student(student_config(workspace, material, classes, start), workspace, material, candidates, progress)
+        progress.say(f"Training on {len(examples.boxes()):,} boxes.")
+        train_student(student_config(workspace, examples, classes, start), workspace, examples, candidates, progress)
         best = candidates.best()
         if inspect:
             inspect(candidates.all())
@@ -100,7 +100,7 @@ def adapt_to_video(
         clips, speed = _track(workspace, timeline, detector)
         moved = best.step > 0 and _learn_motion(workspace, clips, motion)
         motion_model = MotionModel.load(workspace.folder / "motion" if moved else motion)
-        outcome = Outcome(material, candidates, detector, clips, motion_model, moved, speed, workspace)
+        outcome = Outcome(examples, candidates, detector, clips, motion_model, moved, speed, workspace)
         _publish(out, SavedDetector.load(best.folder), motion_model, render_report(outcome))
     return outcome.verdict
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from utopia.adapting.teaching import mirrored
+from utopia.adapting.pseudo_labels import mirrored
 from utopia.detection.detector import Detector, scale_odds
-from utopia.engine.saved import USUAL_ODDS
+from utopia.detection.saved import USUAL_ODDS
 from utopia.geometry import iou
 from utopia.structures import Objects
 from utopia.tracking.scores import START_SCORE

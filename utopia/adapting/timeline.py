@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from utopia.formats.sequence import Sequence
+from utopia.formats.labelled_video import Sequence
 
 # Neighbouring frames are near copies, so whole blocks stay out of training.
 BLOCKS, HELD_OUT_BLOCKS = 20, (3, 10, 17)

@@ -46,7 +46,8 @@ def adapt(
     Repeat the command to resume a run that was interrupted.
     """
     started = time.monotonic()
-    from utopia.engine.sources import is_trained_detector, open_sources
+    from utopia.detection.open_model import is_trained_detector
+    from utopia.pipeline.sources import open_sources
 
     if minutes is not None and not 0 < minutes < math.inf:
         raise UtopiaError(f"--minutes must be above 0, not {minutes:g}.")
@@ -57,7 +58,7 @@ def adapt(
     opened, names = open_sources(sources, detections, camera, parse_frames(frames), fps, half), parse_names(classes)
     settings = tracker_settings(start_score)
     if detections:
-        from utopia.engine.motion.adapting import adapt_motion
+        from utopia.adapting.motion import adapt_motion
 
         adapt_motion(opened, out, model, names, minutes or MOTION_MINUTES, **settings)
         print(f"Wrote {out}. Give it to `utopia track` as --model.")

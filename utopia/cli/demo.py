@@ -17,7 +17,7 @@ def demo(
     typer.echo("Loading PyTorch and mmdetection...")
     from tabulate import tabulate
 
-    from utopia.engine.demo import run_demo
+    from utopia.study.demo import run_demo
 
     scores = run_demo(out, seed, steps)
     names = ("HOTA", "MOTA", "IDF1", "IDSW", "AP50")

@@ -24,7 +24,7 @@ def evaluate(
 ) -> None:
     """Score any tracker's MOTChallenge files against labels."""
     from utopia.evaluation.files import score_files
-    from utopia.evaluation.tables import format_scores
+    from utopia.evaluation.printing import format_scores
 
     scores = score_files(
         labels, results, parse_frames(frames), half, rules, parse_names(classes), parse_names(sequences)

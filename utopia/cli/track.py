@@ -60,9 +60,9 @@ def track(
     save_detections: Annotated[Path | None, Option(metavar="FILE", help="Also write the detections.")] = None,
 ) -> None:
     """Track the objects in video, with a detector or from a file of detections."""
-    from utopia.engine.sources import open_sources
-    from utopia.engine.tracking import Outputs, track_sources
     from utopia.kernels.memory import reuse_freed_memory
+    from utopia.pipeline.sources import open_sources
+    from utopia.pipeline.track_sources import Outputs, track_sources
 
     if detections is None:
         reuse_freed_memory()

@@ -1,1 +1,1 @@
-"""Detectors that other people trained. Nothing here imports mmdet."""
+"""What `--model` names: the model object, the detectors behind it, and the model folder."""

@@ -8,6 +8,8 @@ import numpy as np
 if TYPE_CHECKING:
     import torch
 
+MODEL_FILE = "model.json"
+
 
 class Found(NamedTuple):
     """One frame's (N, 6) rows `x1 y1 x2 y2 score class`, and their (N, D) embeddings if the detector has any."""

@@ -11,8 +11,8 @@ Detect = Callable[[np.ndarray], tuple[np.ndarray, bool]]
 
 TILE_FRACTION = 0.6  # of each side, so that neighbouring tiles share a fifth of the image
 BORDER_FRACTION = 0.03  # of each side; a box this near a tile's inner border is taken as cut by it
-SAME_OBJECT_IOU = 0.5
-SMALLEST_SIDE = 64  # pixels; a smaller image is not split
+TWIN_IOU = 0.5
+SMALLEST_SIDE_TO_SPLIT = 64  # pixels; a smaller image is not split
 
 
 def detect_in_tiles(detect: Detect, image: np.ndarray, max_depth: int) -> np.ndarray:
@@ -24,7 +24,7 @@ def detect_in_tiles(detect: Detect, image: np.ndarray, max_depth: int) -> np.nda
 def zoom_in(detect: Detect, image: np.ndarray, whole: np.ndarray, max_depth: int = 1) -> np.ndarray:
     """The detections of four tiles, with those of the `whole` image that no tile shows in full."""
     size = np.array(image.shape[1::-1])
-    if size.min() < SMALLEST_SIDE:
+    if size.min() < SMALLEST_SIDE_TO_SPLIT:
         return whole
     views, left_to_whole = [], np.ones(len(whole), bool)
     for tile in quarter_tiles(size):
@@ -68,8 +68,8 @@ def _merge(views: list[np.ndarray]) -> np.ndarray:
     overlaps[(view_of[:, None] == view_of) | (found[:, 5:] != found[:, 5])] = 0
     overlaps = np.triu(overlaps)
     kept = np.ones(len(found), bool)
-    for best in np.flatnonzero((overlaps >= SAME_OBJECT_IOU).any(axis=1)):
-        twins = np.flatnonzero(kept[best] & kept & (overlaps[best] >= SAME_OBJECT_IOU))
+    for best in np.flatnonzero((overlaps >= TWIN_IOU).any(axis=1)):
+        twins = np.flatnonzero(kept[best] & kept & (overlaps[best] >= TWIN_IOU))
         twins = twins[np.argsort(-overlaps[best, twins], kind="stable")]
         kept[twins[np.unique(view_of[twins], return_index=True)[1]]] = False
     return found[kept]

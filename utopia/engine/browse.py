@@ -7,10 +7,10 @@ import torch
 from mmengine.config import Config
 
 from utopia.datasets.pairs import Draw
-from utopia.engine.pictures import panel
 from utopia.engine.runner import bare_model, build_runner
 from utopia.formats.atomic import atomic_path
 from utopia.formats.images import write_jpeg
+from utopia.formats.panels import panel
 from utopia.rows import Rows
 from utopia.structures import Objects, View
 

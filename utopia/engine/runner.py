@@ -18,12 +18,12 @@ from mmengine.model import MMDistributedDataParallel, is_model_wrapper
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
 
-from utopia.engine.checkpoints import read_checkpoint, write_checkpoint
 from utopia.engine.config import load_config
 from utopia.engine.hooks import diverged
-from utopia.engine.pretrained import load_into_utopia
+from utopia.engine.warm_start import load_into_utopia
 from utopia.errors import UtopiaError
 from utopia.kernels.memory import reuse_freed_memory
+from utopia.models.checkpoints import read_checkpoint, write_checkpoint
 from utopia.models.weights import load_exactly
 
 __all__ = ["UtopiaRunner", "bare_model", "build_runner", "load_config", "use_mixed_precision"]

@@ -12,15 +12,15 @@ from mmengine.dist import all_gather_object
 from mmengine.runner import BaseLoop, Runner
 
 from utopia.datasets.videos import open_videos
-from utopia.engine.inference import TrainedDetector
+from utopia.detection.trained import TrainedDetector
 from utopia.engine.runner import bare_model
+from utopia.evaluation.printing import format_scores
 from utopia.evaluation.scoring import score
-from utopia.evaluation.tables import format_scores
 from utopia.formats.atomic import atomic_path
+from utopia.formats.labelled_video import Sequence, refuse_repeated_names
 from utopia.formats.rules import rules_named
-from utopia.formats.sequence import Sequence, refuse_repeated_names
 from utopia.formats.tables import Rows, write_results
-from utopia.tracking.observations import observe
+from utopia.pipeline.observations import observe
 from utopia.tracking.qdtrack.tracker import AppearanceTracker
 from utopia.tracking.tracker import Tracker
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from trackeval import metrics
 
-from utopia.evaluation.matching import EPSILON
+from utopia.evaluation.preparation import EPSILON
 
 Counts = dict[str, Any]
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from utopia.errors import UtopiaError
 from utopia.evaluation import metrics
-from utopia.evaluation.matching import drop_excused, pair_up
-from utopia.evaluation.precision import Verdicts, average_precision, judge
+from utopia.evaluation.average_precision import Verdicts, average_precision, judge
+from utopia.evaluation.preparation import drop_excused, pair_up
+from utopia.formats.labelled_video import Sequence, refuse_repeated_names
 from utopia.formats.labels import inside_regions
-from utopia.formats.sequence import Sequence, refuse_repeated_names
 from utopia.geometry import is_proper
 from utopia.rows import Rows
 

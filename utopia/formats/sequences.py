@@ -8,11 +8,11 @@ from pathlib import Path
 from utopia.errors import UtopiaError
 from utopia.formats.export import write_sequence
 from utopia.formats.images import ImageFolder, OffsetImageFolder, image_names, list_frames
+from utopia.formats.labelled_video import Sequence
 from utopia.formats.labels import Labels, read_labels
 from utopia.formats.limits import MAX_FPS, MAX_FRAME_NUMBER
 from utopia.formats.rules import CVAT, DANCETRACK, MOT17, MOT20, MOTSYNTH, MOTSYNTH_FRAME_OFFSET, VISDRONE, Rules
 from utopia.formats.seqinfo import SEQINFO, SequenceInfo, read_seqinfo
-from utopia.formats.sequence import Sequence
 from utopia.formats.video import VIDEO_SUFFIXES, VideoFile
 
 __all__ = ["Labels", "Sequence", "find_sequences", "open_sequence", "write_sequence"]

@@ -16,7 +16,7 @@ from utopia.structures import Objects, View
 
 MOST_COVERED = 0.8
 BESIDE_SHARE = 0.6
-MARGIN = 1.1
+PATCH_MARGIN = 1.1
 # A copy fades out between the margin and these shares of its half width and half height.
 SOLID = (0.75, 0.95)
 
@@ -36,9 +36,11 @@ def _blend(canvas: Tensor, original: Tensor, donor: np.ndarray, box: np.ndarray,
     places, opacity, spans = [], [], []
     for axis, length in enumerate(canvas.shape[1::-1]):
         centre, half = box[axis::2].mean(), np.ptp(box[axis::2]) / 2
-        spans.append(slice(max(0, int(centre - MARGIN * half)), min(length, int(centre + MARGIN * half) + 1)))
+        spans.append(
+            slice(max(0, int(centre - PATCH_MARGIN * half)), min(length, int(centre + PATCH_MARGIN * half) + 1))
+        )
         offsets = (torch.arange(spans[-1].start, spans[-1].stop, device=canvas.device) + 0.5 - centre) / half
-        opacity.append(((MARGIN - offsets.abs()) / (MARGIN - SOLID[axis])).clamp(0, 1))
+        opacity.append(((PATCH_MARGIN - offsets.abs()) / (PATCH_MARGIN - SOLID[axis])).clamp(0, 1))
         direction = -1 if mirror and axis == 0 else 1
         places.append((donor[axis::2].sum() + direction * offsets * np.ptp(donor[axis::2])) / length - 1)
     grid = torch.stack(torch.meshgrid(*places, indexing="xy"), dim=2)[None]

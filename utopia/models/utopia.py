@@ -14,7 +14,7 @@ from torchvision.ops import box_iou
 
 from utopia.errors import UtopiaError
 from utopia.models.agreement import agreement_loss
-from utopia.models.association import multi_positive_loss, one_to_one_loss, plan_loss
+from utopia.models.embedding_losses import multi_positive_loss, one_to_one_loss, plan_loss
 from utopia.models.network import DetectorStep, Features, build_network, sample_proposals
 from utopia.models.pasting import paste_copies
 from utopia.structures import Frame, Objects, Sample, View

@@ -11,7 +11,7 @@ CORNERS = 200
 FEWEST_AGREEING = 12
 # The fit is strict, to find the far background. The check is lenient, since near things shift more.
 FIT_PIXELS, AGREEING_PIXELS = 0.5, 3
-SMALLEST_SIDE = 32
+SMALLEST_IMAGE_SIDE = 32
 # Grey levels by which a patch may differ from its match. Across a cut, nearly all differ by more.
 LARGEST_PATCH_ERROR = 14
 LARGEST_ZOOM, LARGEST_TURN = 1.2, math.radians(15)
@@ -57,7 +57,7 @@ def _shrunk(frame: np.ndarray) -> tuple[np.ndarray, int]:
 
 def _corners(image: np.ndarray, boxes: np.ndarray) -> np.ndarray | None:
     """(K, 1, 2) well-spread corners of the background, or None if there are too few."""
-    if min(image.shape) < SMALLEST_SIDE:
+    if min(image.shape) < SMALLEST_IMAGE_SIDE:
         return None
     background = np.ones_like(image)
     for left, top, right, bottom in boxes.clip(0, max(image.shape)).astype(int).tolist():

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from utopia.formats.camera import is_camera_motion
+from utopia.formats.camera_files import is_camera_motion
 from utopia.geometry import paired_iou
 from utopia.tracking.scores import MIN_SCORE, ScoreScale
 

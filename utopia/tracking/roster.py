@@ -12,7 +12,7 @@ from utopia.tracking.separation import Separation, distances_of, unit
 # In the units of `reunion_costs`: while some individuals have not been seen yet, a new track is one of those unless
 # a lost one fits better than this. Once all have been, it waits for one that could have come so far.
 NEWCOMER_COST, IMPOSSIBLE_COST = 0.0, 6.0
-LOOK_SECONDS = 10.0
+INDIVIDUAL_APPEARANCE_SECONDS = 10.0
 
 
 def check_objects(objects: int | None) -> int | None:
@@ -22,12 +22,12 @@ def check_objects(objects: int | None) -> int | None:
 
 
 class Roster:
-    """The last sighting and the look of each individual so far. Individual n has the identity n + 1."""
+    """The last sighting and the appearance of each individual so far. Individual n has the identity n + 1."""
 
     def __init__(self, objects: int) -> None:
         self.objects = objects
         self._last = Sightings(np.zeros(0), np.zeros((0, 2)), np.zeros((0, 2)), np.zeros(0), np.zeros(0))
-        self._looks, self._separation = np.zeros((0, 0), np.float32), Separation()
+        self._appearances, self._separation = np.zeros((0, 0), np.float32), Separation()
         self._sightings = np.zeros(0)
         self._low, self._high = np.full(2, np.inf), np.full(2, -np.inf)
 
@@ -62,14 +62,16 @@ class Roster:
         known = tracks.ids[seen].nonzero()[0]
         self._note(tracks.ids[seen[known]] - 1, now.take(known), vectors[known], tracks.clock.period)
 
-    def _admit(self, tracks: TrackTable, seen: np.ndarray, new: np.ndarray, now: Sightings, looks: np.ndarray) -> None:
+    def _admit(
+        self, tracks: TrackTable, seen: np.ndarray, new: np.ndarray, now: Sightings, appearances: np.ndarray
+    ) -> None:
         issued = len(self._sightings)
         lost = np.setdiff1d(np.arange(issued), tracks.ids[seen] - 1)
         if len(lost):
             speed, extent = np.hypot(*self._last.velocities.T).mean(), (self._high - self._low).max()
             costs = reunion_costs(self._last.take(lost), now, speed, extent)
-            evidence = self._separation.evidence(distances_of(self._looks[lost] @ looks.T))
-            # An individual may look different when it comes back, so looks choose among the lost but refuse none.
+            evidence = self._separation.evidence(distances_of(self._appearances[lost] @ appearances.T))
+            # An individual may look different when it comes back, so appearance chooses among the lost, refusing none.
             evidence = evidence.clip(-MOST_APPEARANCE, MOST_APPEARANCE)
             if issued + len(new) <= self.objects:
                 gains = NEWCOMER_COST - costs + evidence
@@ -83,19 +85,24 @@ class Roster:
         first = (tracks.ids[new] == 0).nonzero()[0][: self.objects - issued]
         tracks.ids[new[first]] = issued + 1 + np.arange(len(first))
         self._last = Sightings(*map(np.concatenate, zip(self._last, now.take(first), strict=True)))
-        self._looks = np.concatenate([self._looks.reshape(issued, looks.shape[1]), looks[first]])
+        self._appearances = np.concatenate(
+            [self._appearances.reshape(issued, appearances.shape[1]), appearances[first]]
+        )
         self._sightings = np.pad(self._sightings, (0, len(first)))
 
-    def _note(self, who: np.ndarray, now: Sightings, looks: np.ndarray, period: float) -> None:
+    def _note(self, who: np.ndarray, now: Sightings, appearances: np.ndarray, period: float) -> None:
         last = self._last
         seconds = np.maximum(now.times - last.times[who], period)[:, None]
         change = (now.places - last.places[who]) / seconds - last.velocities[who]
         last.velocities[who] += change * (1 - np.exp(-2 * seconds / COASTING_SECONDS))
         last.times[who], last.places[who], last.sizes[who], last.classes[who] = now[:2] + now[3:]
         self._sightings[who] += 1
-        if looks.size:
-            distances, own = distances_of(self._looks @ looks.T), np.arange(len(self._looks))[:, None] == who
+        if appearances.size:
+            distances, own = (
+                distances_of(self._appearances @ appearances.T),
+                np.arange(len(self._appearances))[:, None] == who,
+            )
             settled = self._sightings[:, None] * period > COASTING_SECONDS
             self._separation.learn(distances[own & settled], distances[~own & settled])
-            share = np.maximum(1 / self._sightings[who], min(period / LOOK_SECONDS, 1))[:, None]
-            self._looks[who] = unit(self._looks[who] * (1 - share) + looks * share)
+            share = np.maximum(1 / self._sightings[who], min(period / INDIVIDUAL_APPEARANCE_SECONDS, 1))[:, None]
+            self._appearances[who] = unit(self._appearances[who] * (1 - share) + appearances * share)

@@ -11,7 +11,7 @@ from torch.utils.data import Dataset
 
 from utopia.datasets.videos import open_videos
 from utopia.errors import UtopiaError
-from utopia.formats.camera import read_camera
+from utopia.formats.camera_files import read_camera
 from utopia.formats.sequences import Sequence, file_for
 from utopia.geometry import square, to_centres, under_camera
 from utopia.tracking.motiontrack.two_stage import GAP_SECONDS, HISTORY_ROWS, SHORTEST_TRACK_SECONDS

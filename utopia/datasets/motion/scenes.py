@@ -8,9 +8,9 @@ import numpy as np
 from utopia.datasets.draws import log_uniform
 from utopia.datasets.motion import plane
 from utopia.datasets.motion.clips import labelled_clip
-from utopia.datasets.motion.detector import SimulatedDetector, detect
 from utopia.datasets.motion.floor import along_a_road, on_a_floor
 from utopia.datasets.motion.paths import Paths, drift, filmed, with_newcomers
+from utopia.datasets.motion.simulated_detector import SimulatedDetector, detect
 from utopia.tracking.clip import Clip
 
 RATE_SHARES = {2: 5, 3: 2, 5: 7, 7: 4, 10: 9, 14: 10, 20: 19, 25: 16, 30: 22, 60: 4, 120: 2}

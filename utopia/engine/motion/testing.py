@@ -11,14 +11,15 @@ from mmengine.evaluator import BaseMetric
 from mmengine.runner import Runner
 
 from utopia.datasets.videos import open_videos
+from utopia.detection.open_model import open_detector
 from utopia.engine.runner import bare_model
-from utopia.engine.sources import open_detector, sources_of
 from utopia.engine.testing import TrackingTestLoop
-from utopia.formats.sequence import Sequence
+from utopia.formats.labelled_video import Sequence
+from utopia.pipeline.observations import gathered, observe
+from utopia.pipeline.sources import sources_of
 from utopia.rows import Rows
 from utopia.tracking.motiontrack.compensation import filled_tracks
 from utopia.tracking.motiontrack.two_stage import TwoStageAssociation
-from utopia.tracking.observations import gathered, observe
 from utopia.tracking.offline.passes import steps
 from utopia.tracking.offline.tracks import ID
 

@@ -6,9 +6,9 @@ from utopia.geometry import areas, intersections
 from utopia.tracking.learned.cues import Pairs
 from utopia.tracking.separation import RIVAL, SAME, Separation, distances_of, unit
 
-# A track's look is a running mean over about this long.
-LOOK_SECONDS = 2.0
-# An object changes while it is lost, so evidence for lost tracks is measured on looks of about this age.
+# A track's appearance is a running mean over about this long.
+TRACK_APPEARANCE_SECONDS = 2.0
+# An object changes while it is lost, so evidence for lost tracks is measured on appearances of about this age.
 OLD_SECONDS = 1.0
 FRESH, OLD = range(2)
 MEMORY_SECONDS = 60.0
@@ -30,8 +30,8 @@ class Appearance:
 
     def __init__(self, width: int) -> None:
         self._frame = 0
-        # Unit vectors: the running look, an old copy of it, and the copy that will replace that one.
-        self._looks = np.zeros((3, 0, width), np.float32)
+        # Unit vectors: the running appearance, an old copy of it, and the copy that will replace that one.
+        self._appearances = np.zeros((3, 0, width), np.float32)
         self._separations = Separation(), Separation()
 
     def see(self, embeddings: np.ndarray) -> None:
@@ -45,7 +45,7 @@ class Appearance:
         np.fill_diagonal(covered, 0)
         # Where boxes overlap, either embedding may show the other's object.
         self._clear = sure * (1 - covered.max(axis=1, initial=0))
-        self._distances = distances_of((self._looks[:2] @ self._vectors.T)[:, pairs.tracks, pairs.detections])
+        self._distances = distances_of((self._appearances[:2] @ self._vectors.T)[:, pairs.tracks, pairs.detections])
 
         fresh, old = (separation.evidence(self._distances[FRESH]) for separation in self._separations)
         age = np.minimum((pairs.missed - 1) * period / OLD_SECONDS, 1)
@@ -62,16 +62,16 @@ class Appearance:
         for age, counted in (FRESH, clear), (OLD, clear & (hits[pairs.tracks] * period > OLD_SECONDS)):
             same, rivals = (self._distances[age, counted & (kinds == kind)] for kind in (SAME, RIVAL))
             self._separations[age].learn(same, rivals, 1 - period / MEMORY_SECONDS)
-        share = np.maximum(1 / (hits[seen] + 1), period / LOOK_SECONDS * self._clear[found])[:, None]
-        self._looks[0, seen] = unit(self._looks[0, seen] * (1 - share) + self._vectors[found] * share)
+        share = np.maximum(1 / (hits[seen] + 1), period / TRACK_APPEARANCE_SECONDS * self._clear[found])[:, None]
+        self._appearances[0, seen] = unit(self._appearances[0, seen] * (1 - share) + self._vectors[found] * share)
         self._frame += 1
         # The old copy is then between one and two of these intervals old.
         if self._frame % max(1, round(OLD_SECONDS / period / 1.5)) == 0:
-            self._looks[1:] = self._looks[[2, 0]]
+            self._appearances[1:] = self._appearances[[2, 0]]
 
     def start(self, indices: np.ndarray) -> None:
         """Append a track for each of these detections."""
-        self._looks = np.concatenate([self._looks, np.stack([self._vectors[indices]] * 3)], axis=1)
+        self._appearances = np.concatenate([self._appearances, np.stack([self._vectors[indices]] * 3)], axis=1)
 
     def keep(self, indices: np.ndarray) -> None:
-        self._looks = self._looks[:, indices]
+        self._appearances = self._appearances[:, indices]

@@ -37,18 +37,18 @@ class Fragments:
         self.starts, self.ends = (_sightings(self.rows, seconds, end) for end in (0, -1))
         every = np.concatenate([to_centres(rows[:, :4])[:, :2] for rows in self.rows])
         self.speed, self.extent = np.hypot(*self.ends.velocities.T).mean(), np.ptp(every, axis=0).max()
-        self.looks, self.separation = self._looks(clip)
+        self.appearances, self.separation = self._appearances(clip)
 
-    def _looks(self, clip: Clip) -> tuple[np.ndarray, Separation]:
+    def _appearances(self, clip: Clip) -> tuple[np.ndarray, Separation]:
         """(K, D) sums of embeddings. A fragment's halves show how one object varies, and its contemporaries others."""
         separation = Separation()
         if not clip.embeddings:
             return np.zeros((len(self.rows), 0), np.float32), separation
-        looks, quarters, same = [], [], []
+        appearances, quarters, same = [], [], []
         for rows in self.rows:
             places = rows[:, [FRAME, INDEX]].astype(int)
             vectors = np.array([clip.embeddings[frame][index] for frame, index in places], np.float32)
-            looks.append(vectors.sum(axis=0))
+            appearances.append(vectors.sum(axis=0))
             quarters.append(unit(np.array([part.sum(axis=0) for part in np.array_split(vectors, 4)])))
             if len(rows) >= 8:
                 same += [quarters[-1][a] @ quarters[-1][b] for a, b in ((0, 2), (1, 3), (0, 3))]
@@ -60,12 +60,12 @@ class Fragments:
         # Each distance here sums up many frames.
         for _ in range(10):
             separation.learn(distances_of(np.array(same)), distances_of(np.concatenate([[], *rivals])))
-        return np.array(looks), separation
+        return np.array(appearances), separation
 
-    def costs(self, lost: np.ndarray, looks: np.ndarray, found: np.ndarray) -> np.ndarray:
-        """(L, F) for following the fragments `lost`, whose individuals have these (L, D) looks, with those `found`."""
+    def costs(self, lost: np.ndarray, appearances: np.ndarray, found: np.ndarray) -> np.ndarray:
+        """(L, F) for following the fragments `lost`, of individuals with (L, D) `appearances`, with those `found`."""
         costs = reunion_costs(self.ends.take(lost), self.starts.take(found), self.speed, self.extent)
-        evidence = self.separation.evidence(distances_of(unit(looks) @ unit(self.looks[found]).T))
+        evidence = self.separation.evidence(distances_of(unit(appearances) @ unit(self.appearances[found]).T))
         costs -= evidence.clip(-MOST_APPEARANCE, MOST_APPEARANCE)
         costs -= TRACKED_BONUS * (self.origins[lost, None] == self.origins[found])
         shared = self.last[lost, None] + 1 - self.first[found]
@@ -118,10 +118,12 @@ def _predecessors(fragments: Fragments, chains: list[list[int]], window: np.ndar
     One that follows itself is left out.
     """
     lost = np.r_[[chain[-1] for chain in chains], window].astype(int)
-    looks = np.concatenate([*(fragments.looks[None, chain].sum(axis=1) for chain in chains), fragments.looks[window]])
+    appearances = np.concatenate(
+        [*(fragments.appearances[None, chain].sum(axis=1) for chain in chains), fragments.appearances[window]]
+    )
     # The further columns are for the ends of the individuals' tracks.
     costs = np.zeros((len(lost) + unseen,) * 2)
-    costs[: len(lost), : len(window)] = fragments.costs(lost, looks, window)
+    costs[: len(lost), : len(window)] = fragments.costs(lost, appearances, window)
     costs[len(lost) :, : len(window)] = NEWCOMER_COST
     costs[len(chains) + np.arange(len(window)), np.arange(len(window))] = fragments.worth[window]
     return linear_sum_assignment(costs.T)[1][: len(window)]

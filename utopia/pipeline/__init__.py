@@ -1,0 +1,1 @@
+"""Source, detector, tracker and sinks, as one stream of timed frames. Only a detector brings in torch."""
