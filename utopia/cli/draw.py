@@ -34,6 +34,6 @@ def draw(
     rows = read_results(tracks, sequence.length) if tracks else sequence.labels().objects
     names = parse_names(classes) if tracks else sequence.class_names
     with VideoWriter(out, sequence.fps) as video:
-        for number, image in track(sequence.frames(), "Drawing", len(sequence.numbers), console=Console(stderr=True)):
-            video.write(draw_tracks(image, rows.at(number), names))
+        for frame in track(sequence.timed_frames(), "Drawing", len(sequence.numbers), console=Console(stderr=True)):
+            video.write(draw_tracks(frame.image, rows.at(frame.number), names), frame.time)
     print(f"Wrote {out}.")

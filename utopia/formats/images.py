@@ -1,23 +1,30 @@
-"""Frames stored as image files."""
+"""Frames stored as image files, or as the pages of one."""
 
-import logging
+import hashlib
 import os
 import re
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from utopia.errors import UtopiaError
+from utopia.formats.frame import Timing
+from utopia.formats.frame_names import arrange_frames
+from utopia.formats.levels import Levels, spread
 from utopia.formats.limits import MAX_IMAGE_SIDE
 
-logger = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+STACK_SUFFIXES = (".tif", ".tiff", ".webp", ".png")
+IMAGE_SUFFIXES = (*STACK_SUFFIXES, ".jpg", ".jpeg", ".jfif", ".bmp", ".pgm", ".ppm", ".pnm", ".jp2")
+PAGES_AT_ONCE = 16  # each reading of a stack walks through the pages before it
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,19 @@ class ImageFolder:
 
     folder: Path
     names: tuple[str, ...]
+    timing: Timing = field(default=Timing(), compare=False, kw_only=True)
+
+    @classmethod
+    def open(cls, folder: Path) -> "ImageFolder | None":
+        """None if it has no images."""
+        if not (names := image_names(folder)):
+            return None
+        frames, timing = arrange_frames(folder, names)
+        return cls(folder, frames, timing=timing)
+
+    @property
+    def length(self) -> int:
+        return len(self.names)
 
     def path_of(self, number: int) -> Path:
         return self.folder / self.names[number - 1]
@@ -33,20 +53,40 @@ class ImageFolder:
     @cached_property
     def size(self) -> tuple[int, int]:
         """(width, height) of the first frame that was read."""
-        height, width = self.read(1).shape[:2]
+        height, width = next(self.images([1])).shape[:2]
         return width, height
 
-    def read(self, number: int) -> np.ndarray:
-        image = read_image(self.path_of(number))
-        if image.shape[1::-1] != self.__dict__.setdefault("size", image.shape[1::-1]):
-            raise UtopiaError(
-                f"{self.path_of(number)} is {image.shape[1]}x{image.shape[0]}, but another frame is "
-                f"{self.size[0]}x{self.size[1]}. All frames of a sequence must have one size."
-            )
-        return image
+    def images(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
+        """The (H, W, 3) BGR uint8 images of these frames."""
+        for number, image in zip(numbers, self._stored(numbers), strict=True):
+            if image.shape[1::-1] != self.__dict__.setdefault("size", image.shape[1::-1]):
+                raise UtopiaError(
+                    f"{self.path_of(number)} is {image.shape[1]}x{image.shape[0]} at frame {number}, but another frame "
+                    f"is {self.size[0]}x{self.size[1]}. All frames of a sequence must have one size."
+                )
+            yield _in_8_bits(image, None if image.dtype == np.uint8 else self._levels)
 
-    def frames(self, first: int, last: int) -> Iterator[tuple[int, np.ndarray]]:
-        return ((number, self.read(number)) for number in range(first, last + 1))
+    def fingerprint(self, last: int) -> bytes:
+        """Of frames 1 to `last`: all their names and sizes, and the bytes of some."""
+        paths = [self.path_of(number) for number in range(1, last + 1)]
+        digest = hashlib.sha1(ascii([(path.name, path.stat().st_size) for path in paths]).encode())
+        for number in spread(last):
+            digest.update(paths[number - 1].read_bytes())
+        return digest.digest()
+
+    @cached_property
+    def _levels(self) -> Levels:
+        def readable() -> Iterator[np.ndarray]:
+            for number in spread(self.length):
+                try:
+                    yield from self._stored([number])
+                except UtopiaError:  # it is named when its turn comes
+                    continue
+
+        return Levels.of(image for image in readable() if image.dtype != np.uint8)
+
+    def _stored(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
+        return (_read_stored(self.path_of(number)) for number in numbers)
 
 
 @dataclass(frozen=True)
@@ -59,57 +99,147 @@ class OffsetImageFolder(ImageFolder):
         return self.folder / f"{max(number - self.offset, 0):04d}.jpg"
 
 
+@dataclass(frozen=True)
+class ImageStack(ImageFolder):
+    """The pages of one TIFF, or the frames of an animated WebP or PNG. `names` holds that file alone."""
+
+    pages: int
+
+    @classmethod
+    def open(cls, path: Path) -> "ImageStack | None":
+        """None if it is not an image of several pages."""
+        if path.suffix.lower() not in STACK_SUFFIXES:
+            return None
+        with _header(path) as head:
+            if head is None or not _has_pages(head):
+                return None
+            pages, description = getattr(head, "n_frames", 1), str(head.getexif().get(270, ""))
+            milliseconds = [] if head.format == "TIFF" else [_duration(head, page) for page in range(pages)]
+        stated = dict(re.findall(r"^(images|channels|slices|frames|finterval)=([\d.]+)$", description, re.MULTILINE))
+        if (
+            int(stated.get("images", pages)) != pages
+            or int(stated.get("frames", pages)) != pages
+            or "channels" in stated
+        ):
+            raise UtopiaError(f"{path} does not hold one page for each moment. Save one channel and slice, under 4 GB.")
+        timing = Timing(1 / interval) if (interval := float(stated.get("finterval", 0))) else Timing()
+        if milliseconds and all(milliseconds):
+            timing = Timing.of(np.cumsum([0, *milliseconds[:-1]]) / 1000, 0.001)
+        return cls(path.parent, (path.name,), pages, timing=timing)
+
+    @property
+    def length(self) -> int:
+        return self.pages
+
+    def path_of(self, number: int) -> Path:
+        return self.folder / self.names[0]
+
+    def fingerprint(self, last: int) -> bytes:
+        with self.path_of(1).open("rb") as file:
+            return hashlib.file_digest(file, "sha1").digest()
+
+    def _stored(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
+        return self._pages(numbers) if self.names[0].lower().endswith((".tif", ".tiff")) else self._animation(numbers)
+
+    def _animation(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
+        from PIL import Image
+
+        with Image.open(self.path_of(1)) as animation:
+            for number in numbers:
+                animation.seek(number - 1)
+                yield np.ascontiguousarray(np.asarray(animation.convert("RGB"))[..., ::-1])
+
+    def _pages(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
+        """Through OpenCV, since Pillow would cut colour to 8 bits."""
+        import cv2
+
+        path, start, count = self.path_of(1), 1, PAGES_AT_ONCE if isinstance(numbers, range) else 1
+        pages: Sequence[np.ndarray] = []
+        for number in numbers:
+            if not 0 <= number - start < len(pages):
+                flags = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
+                start, pages = number, cv2.imreadmulti(str(path), number - 1, count, flags=flags)[1]
+            if not pages:
+                raise UtopiaError(f"{path} is corrupt or cut short at page {number}. Replace it.")
+            yield pages[number - start]
+
+
 def image_names(folder: Path) -> list[str]:
     """The names of a folder's images, hidden files aside. Empty if there is no such folder."""
     names = os.listdir(folder) if folder.is_dir() else []
     return [name for name in names if name.lower().endswith(IMAGE_SUFFIXES) and not name.startswith(".")]
 
 
-def list_frames(folder: Path) -> tuple[str, ...]:
-    """The names of a folder's frames, ordered by the numbers in them.
-
-    Where most names follow one pattern, such as `frame_12`, the rest (`cover.png`, `12 copy.jpg`) are not frames.
-    """
-    names = image_names(folder)
-    by_pattern: dict[str, list[str]] = {}
-    for name in names:
-        by_pattern.setdefault(re.sub(r"\d+", "0", name.rpartition(".")[0].lower()), []).append(name)
-    commonest = max(by_pattern.values(), key=len, default=[])
-    if len(names) / 2 < len(commonest) < len(names):
-        strays = sorted(set(names) - set(commonest))
-        logger.warning(f"{folder}: skipped {len(strays)} images not named like the frames, such as {strays[0]}.")
-        names = commonest
-    ordered = sorted((_natural_order(name), name) for name in names)
-    for (place, name), (next_place, next_name) in pairwise(ordered):
-        if place == next_place:
-            raise UtopiaError(f"{folder} holds both {name} and {next_name} for one frame. Move one set elsewhere.")
-    return tuple(name for _, name in ordered)
-
-
 def read_image(path: Path) -> np.ndarray:
     """(H, W, 3) BGR uint8, turned as its EXIF tag says."""
+    image = _read_stored(path)
+    return _in_8_bits(image, None if image.dtype == np.uint8 else Levels.of([image]))
+
+
+def _in_8_bits(image: np.ndarray, levels: Levels | None) -> np.ndarray:
     import cv2
-    from PIL import Image
+
+    if levels:
+        return levels.apply(image)
+    return image if image.ndim == 3 else cv2.cvtColor(image, cv2.COLOR_GRAY2BGR)
+
+
+def _read_stored(path: Path) -> np.ndarray:
+    """(H, W) or (H, W, 3), in the file's own type of number."""
+    import cv2
+
+    with _header(path) as head:
+        if head and _has_pages(head):
+            raise UtopiaError(f"{path} holds several frames, so it is not one frame of a folder. Name the file itself.")
+    data = np.fromfile(path, np.uint8)
+    if not data.size or (image := cv2.imdecode(data, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)) is None:
+        raise UtopiaError(f"{path} is corrupt, cut short or not an image. Replace it.")
+    check_size(path, *image.shape[1::-1])
+    return image
+
+
+@contextmanager
+def _header(path: Path) -> Iterator["Image | None"]:
+    """The image before it is decoded, so that a huge one is refused at once. None for kinds that only OpenCV reads."""
+    from PIL import Image, UnidentifiedImageError
 
     try:
-        # Pillow reads only the header here, so a huge image is refused before it is decoded.
-        with (
-            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
-            Image.open(path) as head,
-        ):
-            check_size(path, *head.size)
-        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                head = Image.open(path)
+            except UnidentifiedImageError:
+                yield None
+                return
+            with head:
+                check_size(path, *head.size)
+                yield head
     except FileNotFoundError:
         raise UtopiaError(f"The frame {path} is missing.") from None
     except Image.DecompressionBombError:
         raise UtopiaError(f"{path} has too many pixels to read safely. Scale it down.") from None
     except PermissionError:
         raise
-    except OSError:
-        image = None
-    if image is None:
-        raise UtopiaError(f"{path} is corrupt, cut short or not an image. Replace it.")
-    return image
+    except (OSError, SyntaxError, TypeError, EOFError):  # all are Pillow's ways to say so
+        raise UtopiaError(f"{path} is corrupt, cut short or not an image. Replace it.") from None
+
+
+def _has_pages(head: "Image") -> bool:
+    """A photograph's second picture is its thumbnail or its depth map."""
+    if head.format != "TIFF":
+        return head.format != "MPO" and getattr(head, "is_animated", False)
+    if not getattr(head, "is_animated", False):
+        return bool(re.search(r"^images=(?!1$)", str(head.getexif().get(270, "")), re.MULTILINE))
+    size = head.size
+    head.seek(1)
+    is_alike = head.size == size
+    head.seek(0)
+    return is_alike
+
+
+def _duration(head: "Image", page: int) -> float:
+    head.seek(page)
+    head.load()
+    return head.info.get("duration", 0)
 
 
 def write_jpeg(path: Path, image: np.ndarray) -> None:
@@ -122,8 +252,3 @@ def write_jpeg(path: Path, image: np.ndarray) -> None:
 def check_size(path: Path, width: int, height: int) -> None:
     if max(width, height) > MAX_IMAGE_SIDE:
         raise UtopiaError(f"{path} is {width}x{height}. The limit is {MAX_IMAGE_SIDE:,} pixels a side: scale it down.")
-
-
-def _natural_order(name: str) -> list[str | int]:
-    pieces = re.split(r"(\d+)", name.rpartition(".")[0].lower())
-    return [int(piece) if position % 2 else piece for position, piece in enumerate(pieces)]

@@ -11,6 +11,7 @@ import numpy as np
 
 from utopia.errors import UtopiaError
 from utopia.formats.classes import class_indices
+from utopia.formats.frame import Frame
 from utopia.formats.images import ImageFolder
 from utopia.formats.label_cache import read_cached_labels
 from utopia.formats.labels import Labels, read_class_names, read_labels
@@ -24,8 +25,10 @@ class Sequence:
 
     Attributes:
         path: the video file or folder that was opened.
+        fps: the usual rate.
         length: the frames in the whole video, or None where nothing states it.
         fps_is_assumed: neither the source nor the caller gave the rate.
+        steps: (length,) each frame's time in units of 1 / fps, or None where the rate is steady.
         chosen_classes: set by `with_classes`.
     """
 
@@ -41,6 +44,7 @@ class Sequence:
     chosen_classes: tuple[str, ...] | None = None
     stated_size: tuple[int, int] | None = None
     footage: ImageFolder | VideoFile | None = field(default=None, compare=False, repr=False)
+    steps: np.ndarray | None = field(default=None, compare=False, repr=False)
 
     @property
     def numbers(self) -> range:
@@ -63,22 +67,51 @@ class Sequence:
     def class_names(self) -> tuple[str, ...]:
         return self.chosen_classes or self._all_class_names()
 
+    @property
+    def times(self) -> np.ndarray:
+        """(len(numbers),) each frame's seconds since the whole video's first frame. They never go back."""
+        steps = np.arange(self.first - 1, self.last) if self.steps is None else self.steps[self.first - 1 : self.last]
+        return steps / self.fps
+
+    def time_of(self, number: int) -> float:
+        return float(number - 1 if self.steps is None else self.steps[number - 1]) / self.fps
+
+    def timed_frames(self, start: int | None = None) -> Iterator[Frame]:
+        """Each frame in order, from frame `start` on. After the last, `FramesLost` says if the file lacks some."""
+        numbers = range(max(self.first, start or 0), self.last + 1)
+        images = self._footage().images(numbers)
+
+        def frames() -> Iterator[Frame]:
+            for number, image in zip(numbers, images, strict=True):
+                yield Frame(number, self.time_of(number), image)
+            self.refuse_lost_frames()
+
+        return frames()
+
     def frames(self) -> Iterator[tuple[int, np.ndarray]]:
         """Each frame's number and its (H, W, 3) BGR uint8 image, in order."""
-        return self._footage().frames(self.first, self.last)
+        return ((frame.number, frame.image) for frame in self.timed_frames())
 
     def some_frames(self, numbers: Iterable[int]) -> Iterator[tuple[int, np.ndarray]]:
         """As `frames`, for these rising numbers."""
-        footage = self._footage()
-        if isinstance(footage, ImageFolder):
-            return ((number, footage.read(number)) for number in numbers)
-        return footage.some_frames(list(numbers))
+        numbers = list(dict.fromkeys(map(int, numbers)))
+        return zip(numbers, self._footage().images(numbers), strict=True)
 
     def read_frame(self, number: int) -> np.ndarray:
-        """(H, W, 3) BGR uint8. Quick for a folder of frames; a video is decoded from an earlier key frame."""
+        """(H, W, 3) BGR uint8. A video is decoded from the key frame before it. Threads may call this at once."""
         if number not in self.numbers:
             raise UtopiaError(f"{self.name} has frames {self.first} to {self.last}, so there is no frame {number}.")
-        return self._footage().read(number)
+        (image,) = self._footage().images([number])
+        return image
+
+    def refuse_lost_frames(self) -> None:
+        """Raise `FramesLost` if the video's file is known to lack frames among these."""
+        if isinstance(self.footage, VideoFile):
+            self.footage.refuse_lost_frames(self.first, self.last)
+
+    def fingerprint(self, last: int | None = None) -> str:
+        """Tells this footage from any other, wherever it is stored. Images after frame `last` do not count."""
+        return self._footage().fingerprint(self.last if last is None else last).hex()
 
     def labels(self) -> Labels:
         """Read the labels of these frames. Each call reads the file, or for MOTSynth maps its cache."""

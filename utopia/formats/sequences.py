@@ -7,13 +7,15 @@ from pathlib import Path
 
 from utopia.errors import UtopiaError
 from utopia.formats.export import write_sequence
-from utopia.formats.images import ImageFolder, OffsetImageFolder, image_names, list_frames
+from utopia.formats.footage import footage_in
+from utopia.formats.frame import Timing
+from utopia.formats.images import ImageFolder, ImageStack, OffsetImageFolder
 from utopia.formats.labelled_video import Sequence
 from utopia.formats.labels import Labels, read_labels
 from utopia.formats.limits import MAX_FPS, MAX_FRAME_NUMBER
 from utopia.formats.rules import CVAT, DANCETRACK, MOT17, MOT20, MOTSYNTH, MOTSYNTH_FRAME_OFFSET, VISDRONE, Rules
 from utopia.formats.seqinfo import SEQINFO, SequenceInfo, read_seqinfo
-from utopia.formats.video import VIDEO_SUFFIXES, VideoFile
+from utopia.formats.video import VideoFile
 
 __all__ = ["Labels", "Sequence", "find_sequences", "open_sequence", "write_sequence"]
 
@@ -25,7 +27,7 @@ def open_sequence(path: str | Path, fps: float | None = None, frame_offset: int 
     """Open a video file, a folder of frames or a sequence folder.
 
     Args:
-        fps: frames a second, in place of what the source states.
+        fps: a steady rate, in place of the rate and the times that the source states.
         frame_offset: for MOTSynth only. Label frame n is the image numbered n - `frame_offset`.
 
     No label file is opened, unless the sequence has neither frames nor a stated length.
@@ -41,9 +43,12 @@ def open_sequence(path: str | Path, fps: float | None = None, frame_offset: int 
     elif path.is_dir():
         sequence = _open_folder(path)
     else:
-        video = VideoFile.open(path)
-        sequence = _assemble(path.stem, path, SequenceInfo(video.length, video.fps), video, MOT17, None)
-    return sequence if fps is None else replace(sequence, fps=fps, fps_is_assumed=False)
+        video = ImageStack.open(path) or VideoFile.open(path)
+        sequence = _assemble(path.stem, path, SequenceInfo(video.length), video, MOT17, None)
+    if fps is None:
+        return sequence
+    steps = sequence.steps if sequence.footage and sequence.footage.timing.only_gaps else None
+    return replace(sequence, fps=fps, fps_is_assumed=False, steps=steps)
 
 
 def find_sequences(
@@ -130,22 +135,12 @@ def _sequence_paths(path: Path) -> dict[str, Path]:
         return {child.stem: child for child in children if child.suffix == ".txt"}
     folders = [child for child in children if child.is_dir()]
     found = {folder.name: folder for folder in folders if _has_mot_layout(folder) or (folder / "rgb").is_dir()}
-    if found:
-        return found
-    # A rendered video among the frames, or a thumbnail among the videos, does not change what the folder is.
-    videos = [child for child in children if child.suffix.lower() in VIDEO_SUFFIXES and child.is_file()]
-    bare = {folder.name: folder for folder in folders if image_names(folder)}
-    if len(image_names(path)) > len(videos) + len(bare):
-        return {path.name: path}
-    for video in videos:
-        if bare.setdefault(video.stem, video) != video:
-            raise UtopiaError(f"{video} and {bare[video.stem]} have the same name, so their results would clash.")
-    return bare
+    return footage_in(path, children, found)
 
 
 def _open_folder(folder: Path) -> Sequence:
     info = read_seqinfo(folder)
-    images = _images_in(folder / info.image_folder) or _images_in(folder)
+    images = ImageFolder.open(folder / info.image_folder) or ImageFolder.open(folder)
     if images is None and not _has_mot_layout(folder):
         raise UtopiaError(f"{folder} holds no frames, {SEQINFO} or gt/gt.txt. Give the folder of one sequence.")
     if images and info.length and len(images.names) != info.length:
@@ -162,7 +157,7 @@ def _open_folder(folder: Path) -> Sequence:
 
 
 def _open_visdrone(root: Path, name: str) -> Sequence:
-    images = _images_in(root / "sequences" / name)
+    images = ImageFolder.open(root / "sequences" / name)
     info = SequenceInfo(len(images.names) if images else None)
     return _assemble(name, root / "sequences" / name, info, images, VISDRONE, root / "annotations" / f"{name}.txt")
 
@@ -186,11 +181,6 @@ def _open_motsynth(root: Path, name: str, frame_offset: int) -> Sequence:
     return _assemble(name, folder, info, images, MOTSYNTH, folder / "gt/gt.txt").cut(first, last)
 
 
-def _images_in(folder: Path) -> ImageFolder | None:
-    names = list_frames(folder)
-    return ImageFolder(folder, names) if names else None
-
-
 def _assemble(
     name: str,
     path: Path,
@@ -206,16 +196,21 @@ def _assemble(
         last = max(int(part.frames.max(initial=1)) for part in read_labels(label_file, rules, None).parts)
     if last > MAX_FRAME_NUMBER:
         raise UtopiaError(f"{path} has {last:,} frames. The limit is {MAX_FRAME_NUMBER:,}: split it.")
+    timing = footage.timing if footage else Timing()
+    # A stated rate is more exact than one measured from names, so it stands where the two agree.
+    agrees = info.fps and timing.fps and timing.steps is None and abs(timing.fps / info.fps - 1) < 0.01
+    fps = info.fps if agrees else timing.fps or info.fps
     return Sequence(
         name=name,
         path=path,
-        fps=info.fps or ASSUMED_FPS,
+        fps=fps or ASSUMED_FPS,
         first=1,
         last=last,
         length=info.length,
-        fps_is_assumed=info.fps is None,
+        fps_is_assumed=fps is None,
         rules=rules,
         label_file=label_file,
         stated_size=info.size,
         footage=footage,
+        steps=timing.steps,
     )

@@ -2,220 +2,309 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 import logging
-from collections.abc import Container, Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager
+import math
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from utopia.errors import UtopiaError
+from utopia.errors import FramesLost, UtopiaError
 from utopia.formats.atomic import atomic_path
+from utopia.formats.frame import Timing
 from utopia.formats.images import check_size
+from utopia.formats.levels import Levels, spread
+from utopia.formats.video_index import VideoIndex, index_video, reading
 
 if TYPE_CHECKING:
     import av
-    from av.container import InputContainer
 
 logger = logging.getLogger(__name__)
 
-VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".m4v", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".wmv", ".flv")
-WORTH_SEEKING = 120  # frames; key frames are up to twice as far apart
-_H264_SUFFIXES = VIDEO_SUFFIXES[:4]
+WRITTEN_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi")
+SIGNATURE = "Drawn by UTOPIA"  # in a file's comment, by which we know the ones that we may replace
+WORTH_SEEKING = 30  # frames that need not be decoded
+MOST_REPEATED_AT_END = 2  # some encoders close with packets that hold no picture
+
+
+class Orientation(NamedTuple):
+    """What makes a stored frame upright, in this order."""
+
+    swaps_axes: bool = False
+    mirrors: bool = False
+    flips: bool = False
+
+    def apply(self, image: np.ndarray) -> np.ndarray:
+        image = image.swapaxes(0, 1) if self.swaps_axes else image
+        return np.ascontiguousarray(image[:: -1 if self.flips else 1, :: -1 if self.mirrors else 1])
 
 
 @dataclass(frozen=True)
 class VideoFile:
-    """A video as a player shows it: turned by its rotation tag, with each frame once.
+    """A video as a player shows it: turned, mirrored and widened as its tags say, with each frame once.
 
     Attributes:
-        length: frames counted in the file, since headers are often wrong.
-        fps: the mean rate, or None if the file gives no times.
-        size: (width, height) in pixels.
-        stamps: each frame's time in the stream's own units, where they are sure enough to seek by.
+        unturned_size: (width, height) in square pixels, before it is turned.
+        stored_shape: the stored frames' width over their height.
     """
 
     path: Path
-    length: int
-    fps: float | None
-    size: tuple[int, int]
-    stamps: np.ndarray | None = field(default=None, compare=False, repr=False)
+    unturned_size: tuple[int, int]
+    stored_shape: float
+    orientation: Orientation
+    index: VideoIndex = field(compare=False, repr=False)
 
     @classmethod
     def open(cls, path: Path) -> VideoFile:
-        with _reading(path) as (container, stream):
-            check_size(path, stream.codec_context.width, stream.codec_context.height)
-            length, fps, stamps = _count_frames(path, container, stream)
-        with _reading(path) as (container, stream):
-            frame = next(container.decode(stream), None)
-        if frame is None or not length:
-            raise UtopiaError(f"{path} holds no frames that can be decoded.")
-        size = (frame.height, frame.width) if _turns(frame) % 2 else (frame.width, frame.height)
-        return cls(path, length, fps, size, stamps)
+        index, frame = index_video(path)
+        with reading(path) as (_, stream):
+            unturned = max(1, round(frame.width * (stream.sample_aspect_ratio or 1))), frame.height
+        check_size(path, *unturned)
+        return cls(path, unturned, frame.width / frame.height, _orientation(frame), index)
 
-    def read(self, number: int) -> np.ndarray:
-        """Decodes from the key frame before it in MP4 and Matroska files, and from the start in others."""
-        for _, image in self.frames(number, number):
-            return image
-        raise UtopiaError(f"{self.path} has no frame {number}.")
+    @property
+    def size(self) -> tuple[int, int]:
+        """(width, height) in pixels."""
+        return self.unturned_size[::-1] if self.orientation.swaps_axes else self.unturned_size
 
-    def some_frames(self, numbers: list[int]) -> Iterator[tuple[int, np.ndarray]]:
-        """The frames of these rising numbers. A long gap is jumped where the file allows it."""
-        jumps = np.flatnonzero((np.diff(numbers) > WORTH_SEEKING) & (self.stamps is not None)) + 1
-        for run in np.split(numbers, jumps) if numbers else ():
-            yield from self.frames(int(run[0]), int(run[-1]), set(run.tolist()))
+    @property
+    def length(self) -> int:
+        """The frames counted in the file, since headers are often wrong."""
+        return self.index.length
 
-    def frames(self, first: int, last: int, only: Container[int] | None = None) -> Iterator[tuple[int, np.ndarray]]:
-        number, told_of_damage = 0, False
-        with closing(self._decoded(first)) as decoded:
+    @property
+    def timing(self) -> Timing:
+        return self.index.timing
+
+    def fingerprint(self, last: int) -> bytes:
+        return self._digest
+
+    def images(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
+        """The images of these rising frame numbers. A gap is jumped where the file allows it."""
+        return (self._image(number, frame) for number, frame in self._frames(numbers))
+
+    def refuse_lost_frames(self, first: int, last: int) -> None:
+        if (loss := self.index.loss) and first <= loss.after <= last:
+            raise self._lost(*loss)
+
+    @cached_property
+    def _digest(self) -> bytes:
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha1").digest()
+
+    @cached_property
+    def _levels(self) -> Levels:
+        return Levels.of(frame.to_ndarray(format="gray16le") for _, frame in self._frames(spread(self.length)))
+
+    def _image(self, number: int, frame: av.VideoFrame) -> np.ndarray:
+        # A stream may change its resolution to suit the network. One that changes its shape is another picture.
+        if abs(frame.width / frame.height / self.stored_shape - 1) > 0.02:
+            raise UtopiaError(
+                f"{self.path} changes its shape to {frame.width}x{frame.height} by frame {number}. "
+                f"Split it there, or take the first part with --frames 1:{number - 1}."
+            )
+        width, height = self.unturned_size
+        if frame.format.name.startswith("gray16"):  # a sensor's raw values
+            image = self._levels.apply(frame.to_ndarray(width=width, height=height, format="gray16le"))
+        else:
+            image = frame.to_ndarray(width=width, height=height, format="bgr24")
+        return self.orientation.apply(image)
+
+    def _frames(self, numbers: Sequence[int]) -> Iterator[tuple[int, av.VideoFrame]]:
+        with ExitStack() as stack:
+            decoded: Iterator[tuple[int, av.VideoFrame]] = iter(())
+            at = None
+            for number in numbers:
+                if at is None or (number - at > WORTH_SEEKING and self._key_before(number)[0] - at > WORTH_SEEKING):
+                    stack.close()
+                    decoded = stack.enter_context(closing(self._without_gaps(number, len(numbers) == 1)))
+                at, frame = next(each for each in decoded if each[0] >= number)
+                yield at, frame
+
+    def _without_gaps(self, first: int, alone: bool) -> Generator[tuple[int, av.VideoFrame], None, None]:
+        """Each frame from `first` on. Where the decoder gives none, the one before stays, as in a player."""
+        expected, is_told = first, False
+        previous: av.VideoFrame | None = None
+        with closing(self._decoded(first, alone)) as decoded:
             for number, frame in decoded:
-                if frame.is_corrupt and not told_of_damage:
-                    logger.warning(f"{self.path} is damaged at frame {number}. The decoder patched the picture.")
-                    told_of_damage = True
-                if number > last:
-                    logger.warning(
-                        f"{self.path} decodes to more frames than the {last:,} it lists. The rest are unused."
-                    )
-                    return
-                if number >= first and (only is None or number in only):
-                    turns = _turns(frame)
-                    width, height = self.size[::-1] if turns % 2 else self.size
-                    image = frame.to_ndarray(width=width, height=height, format="bgr24")
-                    yield number, np.ascontiguousarray(np.rot90(image, turns))
-                if number == last < self.length:
-                    return
-        if number < last:
-            logger.warning(f"Only {number:,} of the {self.length:,} frames in {self.path} could be decoded.")
+                if number >= expected and (frame.is_corrupt or number > expected) and not is_told:
+                    logger.warning(f"{self.path} is damaged at frame {expected}. The decoder patched the picture.")
+                    is_told = True
+                yield from zip(range(expected, number), itertools.repeat(previous or frame))
+                if number >= expected:
+                    yield number, frame
+                expected, previous = max(expected, number + 1), frame
+        if previous is not None and self.length - expected < MOST_REPEATED_AT_END:
+            logger.warning(f"{self.path} has no picture for frame {expected}, at its end. The one before is repeated.")
+            yield from zip(range(expected, self.length + 1), itertools.repeat(previous))
+        raise self._lost(expected - 1, f"the rest of its {self.length:,} frames cannot be decoded")
 
-    def _decoded(self, first: int) -> Generator[tuple[int, av.VideoFrame], None, None]:
-        """Numbered frames, from one at or before `first`."""
-        if self.stamps is not None and 1 < first <= self.length:
-            with _reading(self.path) as (container, stream):
-                container.seek(int(self.stamps[first - 1]), stream=stream)
-                frames = container.decode(stream)
-                landed = next(frames, None)
-                if landed is not None and landed.key_frame and landed.pts in self.stamps[:first]:
-                    number = int(self.stamps.searchsorted(landed.pts or 0)) + 1
-                    yield from enumerate(itertools.chain([landed], frames), number)
+    def _decoded(self, first: int, alone: bool) -> Generator[tuple[int, av.VideoFrame], None, None]:
+        """Numbered frames, from one at or before `first`. With `alone`, only that one is wanted."""
+        key = self._key_before(first)
+        if key[0] > 1:
+            with closing(self._decoded_from(key, first, alone)) as frames:
+                if (landed := next(frames, None)) and landed[0] <= first and landed[1].key_frame:
+                    yield landed
+                    yield from frames
                     return
-        with _reading(self.path) as (container, stream):
-            yield from enumerate(container.decode(stream), 1)
+        yield from self._decoded_from(None, first, alone)
+
+    def _decoded_from(
+        self, key: tuple[int, int, int] | None, first: int, alone: bool
+    ) -> Generator[tuple[int, av.VideoFrame], None, None]:
+        import av
+
+        stamps, number = self.index.stamps, 0
+        with reading(self.path) as (container, stream):
+            if alone:  # threads that work on several frames at once would take a detector's cores
+                stream.codec_context.thread_type = "AUTO"
+            try:
+                if key:
+                    container.seek(key[1] if container.format.name.startswith("mov") else key[2], stream=stream)
+                packets = container.demux(stream)
+                if key:
+                    packets = itertools.dropwhile(lambda each: each.pts != key[1], packets)
+                for packet in packets:
+                    # On the way to a frame, those that no other frame depends on need no decoding.
+                    is_early = stamps is not None and packet.pts is not None and packet.pts < stamps[first - 1]
+                    stream.codec_context.skip_frame = "NONREF" if is_early else "DEFAULT"
+                    for frame in stream.decode(packet):
+                        if stamps is None or frame.pts is None:
+                            number += 1
+                        elif frame.pts >= (key[1] if key else stamps[0]):
+                            number = max(number + 1, int(stamps.searchsorted(frame.pts)) + 1)
+                        else:
+                            continue
+                        yield number, frame
+            except av.FFmpegError as error:
+                if number or not key:
+                    raise self._lost(number, f"it is damaged there ({error.strerror})") from None
+
+    def _key_before(self, number: int) -> tuple[int, int, int]:
+        """The number of the key frame from which to reach a frame, and when it is shown and decoded."""
+        stamps, keys = self.index.stamps, self.index.keys
+        if stamps is None or not (place := int(keys[:, 0].searchsorted(stamps[number - 1], "right"))):
+            return 1, 0, 0
+        shown, decoded = keys[place - 1].tolist()
+        return int(stamps.searchsorted(shown)) + 1, shown, decoded
+
+    def _lost(self, after: int, cause: str) -> FramesLost:
+        part = f", or take the part before with --frames 1:{after - 1}" if after > 1 else ""
+        return FramesLost(f"{self.path} has lost frames after frame {after}: {cause}. Copy it again{part}.")
+
+
+def _orientation(frame: av.VideoFrame) -> Orientation:
+    """The frame's display matrix, to the nearest quarter turn."""
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return Orientation()
+    x_from_x, y_from_x, _, x_from_y, y_from_y = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    if abs(y_from_x) > abs(x_from_x):
+        return Orientation(True, x_from_y < 0, y_from_x < 0)
+    return Orientation(False, x_from_x < 0, y_from_y < 0)
+
+
+def is_our_video(path: Path) -> bool:
+    try:
+        with reading(path) as (container, _):
+            return SIGNATURE in container.metadata.values()
+    except UtopiaError:
+        return False
 
 
 class VideoWriter:
     """Writes H.264 frame by frame, inside a `with` block. The file appears only if the block succeeds.
 
     Players need even sides, so an odd side gains one pixel at the right or the bottom.
+
+    Args:
+        fps: the usual rate.
+        options: for FFmpeg's muxer.
     """
 
-    def __init__(self, path: str | Path, fps: float) -> None:
-        self.path, self.fps = Path(path), fps
-        if self.path.suffix.lower() not in _H264_SUFFIXES:
-            raise UtopiaError(f"Cannot write the video {path}. End its name with {', '.join(_H264_SUFFIXES)}.")
-        self._count = 0
+    def __init__(self, path: str | Path, fps: float, options: dict[str, str] | None = None) -> None:
+        self.path, self.fps, self._options = Path(path), fps, options or {}
+        if self.path.suffix.lower() not in WRITTEN_SUFFIXES:
+            raise UtopiaError(f"Cannot write the video {path}. End its name with {', '.join(WRITTEN_SUFFIXES)}.")
+        self._rate = Fraction(fps).limit_denominator(1001) if fps >= 1 else 1 / Fraction(1 / fps).limit_denominator(100)
+        if self.path.suffix.lower() == ".avi":  # it has no timestamps, and marks a pause with empty frames
+            self._tick, self._longest_gap = 1 / self._rate, 60_000
+        else:  # a millisecond or less, and a whole number of them to a steady frame
+            per_second = self._rate.numerator * math.ceil(max(1000, 10 * fps) / self._rate.numerator)
+            self._tick, self._longest_gap = Fraction(1, per_second), 2**31 - 2
+        self._origin: float | None = None
+        self._stamp: int | None = None
 
     def __enter__(self) -> VideoWriter:
         import av
 
         with ExitStack() as stack:
             partial = stack.enter_context(atomic_path(self.path))
-            self._container = stack.enter_context(av.open(str(partial), "w"))
-            rate = Fraction(self.fps).limit_denominator(1001)
-            self._stream = self._container.add_stream("libx264", rate, {"crf": "20", "preset": "veryfast"})
+            is_mp4 = self.path.suffix.lower() in (".mp4", ".mov")
+            options = {"video_track_timescale": str(self._tick.denominator)} if is_mp4 else {}
+            self._container = stack.enter_context(av.open(str(partial), "w", options=options | self._options))
+            self._container.metadata["comment"] = SIGNATURE
+            # Frames stored out of order could not span a long pause. The colours are those that PyAV converts to.
+            colours = {"colorspace": "smpte170m", "color_range": "tv", "color_primaries": "bt709", "color_trc": "bt709"}
+            settings = {"crf": "20", "preset": "veryfast", "bf": "0"} | colours
+            self._stream = self._container.add_stream("libx264", self._rate, settings)
+            self._stream.codec_context.time_base = self._tick
             stack.push(self._flush)
             self._exits = stack.pop_all()
         return self
 
-    def write(self, image: np.ndarray) -> None:
-        """Add an (H, W, 3) BGR uint8 frame."""
+    def write(self, image: np.ndarray, time: float | None = None) -> None:
+        """Add an (H, W, 3) BGR uint8 frame, at `time` in seconds on any origin, or else 1 / fps after the last."""
         import av
 
         height, width = image.shape[:2]
         if height % 2 or width % 2:
             image = np.pad(image, [(0, height % 2), (0, width % 2), (0, 0)], mode="edge")
-        if self._count == 0:
+        if self._stamp is None:
             self._stream.codec_context.height, self._stream.codec_context.width = image.shape[:2]
         frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="bgr24")
-        frame.pts = self._count
-        self._container.mux(self._stream.encode(frame))
-        self._count += 1
+        frame = frame.reformat(format="yuv420p", dst_colorspace="ITU601", dst_color_range="MPEG")
+        frame.pts = self._stamp = self._next_stamp(time)
+        frame.time_base = self._tick
+        self._mux(self._stream.encode(frame))
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         self._exits.__exit__(kind, error, traceback)
 
+    @property
+    def _step(self) -> int:
+        return min(round(1 / self._rate / self._tick), self._longest_gap)
+
+    def _next_stamp(self, time: float | None) -> int:
+        last, tick = self._stamp, float(self._tick)
+        stamp = 0 if last is None else last + self._step
+        if time is None:
+            return stamp
+        if last is None or self._origin is None:
+            self._origin = time - stamp * tick
+            return stamp
+        stamp = round((time - self._origin) / tick)
+        excess = max(0, stamp - last - self._longest_gap)
+        self._origin += excess * tick
+        return max(stamp - excess, last + 1)
+
+    def _mux(self, packets: list[av.Packet]) -> None:
+        for packet in packets:
+            packet.duration = self._step  # without it, players drop the last frame
+            self._container.mux(packet)
+
     def _flush(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind is None and self._count == 0:
+        if kind is None and self._stamp is None:
             raise UtopiaError(f"There are no frames to write to {self.path}.")
         if kind is None:
-            self._container.mux(self._stream.encode())
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
-    import av
-
-    try:
-        # An absolute path is never taken for a URL, and a playlist may name only local files.
-        with av.open(str(path.absolute()), options={"protocol_whitelist": "file"}) as container:
-            stream = container.streams.best("video")
-            # FFmpeg shows any text file as terminal art.
-            if not isinstance(stream, av.VideoStream) or not stream.codec_context or container.format.name == "tty":
-                raise UtopiaError(f"{path} holds no video. Give a video file or a folder of frames.")
-            yield container, stream
-    except av.FFmpegError as error:
-        raise UtopiaError(f"{path} is cut short, damaged or not a video: {error.strerror}.") from None
-
-
-def _count_frames(
-    path: Path, container: InputContainer, stream: av.VideoStream
-) -> tuple[int, float | None, np.ndarray | None]:
-    """The frames' number, mean rate and stamps, from one pass over the packets. Refuses a file that is cut short."""
-    count, end, sound_packet, is_cut = 0, 0.0, 0.0, False
-    times: list[float] = []
-    for packet in container.demux():
-        if not packet.size:
-            continue
-        is_cut = packet.is_corrupt  # as the last packet is, when only a part of it is there
-        if packet.pts is not None:
-            end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-            if packet.stream in container.streams.audio:
-                sound_packet = max(sound_packet, float((packet.duration or 0) * packet.time_base))
-        # Decoders drop what an edit list hides and what comes before the first key frame.
-        if packet.stream is stream and (count or packet.is_keyframe or times):
-            count += not packet.is_discard
-            if packet.pts is not None:
-                times.append(np.nan if packet.is_discard else packet.pts)
-    stamps = np.sort(times)
-    stamps = stamps[np.isfinite(stamps)]
-    gaps = np.diff(stamps) * float(stream.time_base or 0)
-    seekable = container.format.name.startswith(("mov", "matroska")) and len(stamps) == count and gaps.all()
-
-    if container.format.name.startswith("mov") and len(stream.index_entries) and container.size:
-        final = stream.index_entries[-1]
-        is_cut |= final.pos + final.size > container.size
-    if container.format.name.startswith("matroska") and container.duration:  # its index is lost with its end
-        # The stated duration can include the few packets with which a sound's encoder warms up.
-        is_cut |= container.duration / 1e6 - end > 2 * gaps.max(initial=0.05) + 3 * sound_packet
-    if is_cut:
-        raise UtopiaError(
-            f"{path} is cut short after {count:,} frames. Copy it again, or keep what is there with "
-            "`ffmpeg -i CUT_VIDEO -c copy NEW_VIDEO`."
-        )
-    nominal = float(stream.guessed_rate) if stream.guessed_rate else None
-    if len(gaps) + 1 < count or not gaps.sum():
-        return count, nominal, None
-    measured = float(1 / gaps.mean())
-    rate = nominal if nominal and abs(measured / nominal - 1) < 0.01 else measured
-    return count, rate, stamps if seekable else None
-
-
-def _turns(frame: av.VideoFrame) -> int:
-    """Anticlockwise quarter turns that make the frame upright."""
-    return round(frame.rotation / 90) % 4
+            self._mux(self._stream.encode())
