@@ -34,8 +34,10 @@ from utopia.formats.labelled_video import Sequence
 from utopia.formats.sequences import find_sequences
 from utopia.geometry import iou
 from utopia.kernels.memory import reuse_freed_memory
+from utopia.pipeline.loop import track_online
 from utopia.pipeline.observations import observe
 from utopia.structures import Frame, Objects, Sample
+from utopia.tracking.scores import START_SCORE
 from utopia.tracking.tracker import Tracker
 
 FEWEST_PEOPLE = 20
@@ -97,8 +99,11 @@ def our_side(sequence: Sequence, pair: dict[str, Any], precision: str | None) ->
         frames.append(Frame((plain_view(image.permute(1, 2, 0).contiguous().numpy()),), objects))
 
     def tracking() -> list[np.ndarray]:
-        tracker, seen = Tracker(sequence.fps), observe(sequence, TrainedDetector.of(model, USUAL_ODDS))
-        return [tracker.update(each.detections, camera=each.camera, embeddings=each.embeddings)[:, :4] for each in seen]
+        tracker, seen = (
+            Tracker(sequence.fps, start_score=START_SCORE),
+            observe(sequence, TrainedDetector.of(model, USUAL_ODDS)),
+        )
+        return [frame.tracks.boxes for frame in track_online(seen, tracker)]
 
     def training() -> None:
         model.train().train_step([Sample(tuple(frames), (), adapting=False)], optimiser)

@@ -20,13 +20,14 @@ from scipy.stats import spearmanr
 
 from utopia.adapting.candidates import Candidate
 from utopia.adapting.run import adapt_to_video
-from utopia.detection.hugging_face import DEFAULT_DETECTOR
-from utopia.detection.open_model import open_detector
+from utopia.detection.detector import DEFAULT_DETECTOR
+from utopia.detection.open_model import open_model, with_start_score
 from utopia.detection.trained import load_detector
 from utopia.evaluation.scoring import score
 from utopia.formats.labelled_video import Sequence
 from utopia.formats.sequences import find_sequences
 from utopia.kernels.memory import reuse_freed_memory
+from utopia.pipeline.loop import track_one
 from utopia.pipeline.observations import observe
 from utopia.rows import Rows
 from utopia.tracking.qdtrack.tracker import AppearanceTracker
@@ -78,19 +79,19 @@ def cues(sequence: Sequence, folder: Path, _minutes: float) -> dict[str, Any]:
     """The adapted model as `utopia track` runs it, which is "both", and with one cue alone."""
     second, model = sequence.half("second"), folder / "model"
     seen = [each._replace(image=None) for each in observe(second, load_detector(model))]
-    both, motion = Tracker(second.fps, model), Tracker(second.fps, model)
+    both, motion = (open_model(model).tracker(second.fps) for _ in range(2))
     appearance = AppearanceTracker(second.fps, start_score=0.6, keep_score=0.2, match_score=0.15)
     trackers = {
-        "both": lambda each: both.update(each.detections, camera=each.camera, embeddings=each.embeddings),
-        "motion": lambda each: motion.update(each.detections, camera=each.camera),
-        "appearance": lambda each: appearance.update(each.detections, SOFTMAX_LENGTH * each.embeddings),
+        "both": lambda each: track_one(both, each),
+        "motion": lambda each: track_one(motion, each._replace(embeddings=None)),
+        "appearance": lambda each: track_one(appearance, each._replace(embeddings=SOFTMAX_LENGTH * each.embeddings)),
     }
     return {name: scores_of(second, list(map(update, seen))) for name, update in trackers.items()}
 
 
 def track(sequence: Sequence, detector: Any, motion: Path | None) -> list[np.ndarray]:
-    tracker, seen = Tracker(sequence.fps, motion), observe(sequence, detector)
-    return [tracker.update(each.detections, camera=each.camera, embeddings=each.embeddings) for each in seen]
+    tracker = Tracker(sequence.fps, motion, **with_start_score(detector, {}))
+    return [track_one(tracker, each) for each in observe(sequence, detector)]
 
 
 def speed(sequence: Sequence, folder: Path, _minutes: float) -> dict[str, Any]:
@@ -113,7 +114,7 @@ def speed(sequence: Sequence, folder: Path, _minutes: float) -> dict[str, Any]:
 
 def default(sequence: Sequence, _folder: Path, _minutes: float) -> dict[str, Any]:
     second = sequence.half("second")
-    return scores_of(second, track(second, open_detector(None, ["person"]), None))
+    return scores_of(second, track(second, open_model(None, ["person"]).detector, None))
 
 
 STEPS = {step.__name__: step for step in (adapt, rank, cues, speed, default)}

@@ -37,7 +37,7 @@ def folder(toy, trained, tmp_path, monkeypatch, random_backbone):
     saved = replace(SavedDetector.load(trained), classes=("person", "car"), odds=3)
 
     class Toy(TrainedDetector):
-        def __init__(self, _name, classes):
+        def __init__(self, _name, classes, _device=None):
             super().__init__(saved.build(), saved.classes, saved.short_side, saved.odds, classes)
 
         def __call__(self, frame):

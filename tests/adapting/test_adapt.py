@@ -103,7 +103,7 @@ def scene(tmp_path, monkeypatch):
 
 @pytest.fixture
 def large_detector(random_backbone, monkeypatch):
-    monkeypatch.setattr(adapting, "open_detector", lambda *_: BrightBoxes())
+    monkeypatch.setattr("utopia.detection.hugging_face.PretrainedDetector", lambda *_: BrightBoxes())
 
 
 @pytest.fixture
@@ -152,7 +152,7 @@ def test_adapting_is_said_to_help_where_only_zooming_in_finds_the_objects(random
             rows = super().glance(image)[0]
             return rows[: len(rows) * (len(image) < 96)], False
 
-    monkeypatch.setattr(adapting, "open_detector", lambda *_: ShortSighted())
+    monkeypatch.setattr("utopia.detection.hugging_face.PretrainedDetector", lambda *_: ShortSighted())
     monkeypatch.setattr(student, "MOST_STEPS_A_FRAME", 0.25)
     monkeypatch.setattr("utopia.adapting.candidates.measure", lambda *_: Signals(0.5, 0.4, 0.9, 1))
     monkeypatch.setattr("utopia.adapting.sizing.MOST_ENLARGEMENT", 1)

@@ -1,7 +1,10 @@
 """Hugging Face detectors, on tiny random models, and tiling, on a detector that sees painted boxes."""
 
+import hashlib
+import http.server
 import json
 import shutil
+import threading
 
 import numpy as np
 import pytest
@@ -33,7 +36,11 @@ def save_model(folder, family):
         options |= dict(encoder_ffn_dim=16, decoder_ffn_dim=16, encoder_attention_heads=2, decoder_attention_heads=2)
         options |= dict(init_std=0.3)
     config = getattr(transformers, f"{family}Config")(id2label=LABELS, **options)
-    transformers.AutoModelForObjectDetection.from_config(config).save_pretrained(folder)
+    network = transformers.AutoModelForObjectDetection.from_config(config)
+    for name, weight in network.named_parameters():
+        if "detection_tokens" in name or "query_position" in name:  # so that each query has a box and class of its own
+            torch.nn.init.normal_(weight, std=3)
+    network.save_pretrained(folder)
     getattr(transformers, f"{family}ImageProcessor")(size=size).save_pretrained(folder)
     return folder
 
@@ -58,6 +65,8 @@ def test_boxes_match_the_librarys_own_pipeline(tmp_path, family):
     detector = PretrainedDetector(tmp_path, device="cpu", min_score=0, max_tile_depth=0, precision="float32")
     pipeline = transformers.pipeline("object-detection", str(tmp_path), device="cpu")
     found = [each for each in pipeline(Image.fromarray(FRAME[..., ::-1]), threshold=0) if each["label"] != "N/A"]
+    if family == "ConditionalDetr":  # the pipeline lists a box once for each class, best first
+        found = [each for at, each in enumerate(found) if each["box"] not in [other["box"] for other in found[:at]]]
     expected = np.array(
         [[*each["box"].values(), each["score"], detector.class_names.index(each["label"])] for each in found]
     )
@@ -80,7 +89,13 @@ def test_a_bfloat16_backbone_moves_boxes_by_less_than_a_pixel(tmp_path, family):
     assert 0 < np.median(distances) < 1
 
 
-def test_classes_are_kept_by_name_and_numbered_in_the_order_given(model):
+def test_classes_are_kept_by_name_and_numbered_in_the_order_given(copy):
+    detector, logits, model = PretrainedDetector(copy, max_tile_depth=0, precision="float32"), [], copy
+    detector._network.register_forward_hook(lambda _network, _inputs, outputs: logits.append(outputs.logits[0]))
+    detector(FRAME)
+    weights = load_file(copy / "model.safetensors")
+    weights["class_labels_classifier.bias"] -= logits[0].mean(dim=0)  # so that each class is some box's best
+    save_file(weights, copy / "model.safetensors")
     everything = PretrainedDetector(model, min_score=0, max_tile_depth=0)(FRAME)
     chosen = PretrainedDetector(model, ["Dog", "pedestrian"], min_score=0, max_tile_depth=0)(FRAME)
     for ours, theirs in [(0, 2), (1, 0)]:
@@ -135,6 +150,99 @@ def test_a_model_that_cannot_be_downloaded_gets_advice(monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     with pytest.raises(UtopiaError, match=r"cannot be downloaded.*hf download"):
         PretrainedDetector("nobody/no-such-detector")
+
+
+@pytest.fixture
+def hub(copy, tmp_path, monkeypatch):
+    """`copy` as the repository someone/detector, on a Hub on loopback. The list of the requests that it got."""
+    requests = []
+
+    class Hub(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            requests.append(self.path)
+            file = copy / self.path.rpartition("/")[2]
+            content = (
+                file.read_bytes() if self.path.startswith("/someone/detector/resolve/") and file.is_file() else b""
+            )
+            self.send_response(200 if content else 404)
+            headers = {"X-Repo-Commit": "c" * 40, "ETag": hashlib.sha1(content).hexdigest()}
+            headers |= {"Content-Length": len(content)} | ({} if content else {"X-Error-Code": "EntryNotFound"})
+            for name, value in headers.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(content * (self.command == "GET"))
+
+        do_HEAD = do_POST = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", address)
+        template = address + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+        monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", address)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr("transformers.modeling_utils.auto_conversion", lambda *_, **__: pytest.fail("a conversion"))
+        monkeypatch.setattr("huggingface_hub.HfApi.repo_exists", lambda *_, **__: pytest.fail("a look-up"))
+        yield requests
+        server.shutdown()
+
+
+def test_a_name_fetches_that_repository_alone_and_asks_nobody_to_convert_its_pickles(hub, copy, model):
+    torch.save(load_file(copy / "model.safetensors"), copy / "pytorch_model.bin")
+    (copy / "model.safetensors").unlink()
+    with pytest.raises(UtopiaError, match="safetensors weights"):
+        PretrainedDetector("someone/detector")
+    assert hub and all("/someone/detector" in path and ".bin" not in path for path in hub)
+
+
+def test_a_name_gives_what_its_folder_gives(hub, copy):
+    np.testing.assert_array_equal(PretrainedDetector("someone/detector")(FRAME), PretrainedDetector(copy)(FRAME))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"backbone": "someone/resnet", "backbone_config": None, "use_timm_backbone": False},
+        {"backbone_config": {"model_type": "timm_backbone", "backbone": "hf-hub:someone/resnet"}},
+    ],
+)
+def test_a_folder_that_names_a_backbone_on_the_hub_is_refused_without_a_request(hub, copy, change):
+    edit_config(copy, **change)
+    with pytest.raises(UtopiaError, match="needs its backbone"):
+        PretrainedDetector(copy)
+    assert not hub
+
+
+def test_a_folder_with_one_of_timms_own_backbones_needs_no_request(hub, copy):
+    options = {"in_chans": 3, "out_indices": [1, 2]}
+    backbone = transformers.TimmBackboneConfig(backbone="resnet10t", **options)
+    config = transformers.AutoConfig.from_pretrained(copy)
+    config.backbone_config = backbone
+    transformers.AutoModelForObjectDetection.from_config(config).save_pretrained(copy)
+    expected = PretrainedDetector(copy, min_score=0)(FRAME)
+    edit_config(copy, backbone="resnet10t", backbone_config=None, backbone_kwargs=options, use_timm_backbone=True)
+    np.testing.assert_array_equal(PretrainedDetector(copy, min_score=0)(FRAME), expected)
+    assert len(expected) and not hub
+
+
+@pytest.mark.parametrize("family", ["Detr", "Yolos"])
+def test_a_processor_that_pads_gives_the_boxes_of_a_frame_that_was_padded_by_hand(tmp_path, family):
+    save_model(tmp_path, family)
+    processor = getattr(transformers, f"{family}ImageProcessor")
+    options = {"do_resize": False, "image_mean": [0, 0, 0]}
+    processor(**options).save_pretrained(tmp_path)
+    by_hand = PretrainedDetector(tmp_path, min_score=0, max_tile_depth=0)(np.pad(FRAME, [(0, 38), (0, 8), (0, 0)]))
+    by_hand[:, :4] = by_hand[:, :4].clip(0, [120, 90] * 2)
+    processor(pad_size={"height": 128, "width": 128}, **options).save_pretrained(tmp_path)
+    found = PretrainedDetector(tmp_path, min_score=0, max_tile_depth=0)(FRAME)
+    assert len(found) > 3
+    np.testing.assert_allclose(found, by_hand[(by_hand[:, 2:4] > by_hand[:, :2]).all(axis=1)], atol=0.01)
 
 
 def paint(boxes):

@@ -36,6 +36,7 @@ def start(program, flags, **options):
 def assert_untouched(street, hidden_allowed):
     assert all(Path(name).read_text() == "from an earlier run" for name in OUTPUTS.values())
     extra = {path.name for path in street.iterdir()} - {"videos", "found", *OUTPUTS.values()}
+    extra -= {"out.txt.unfinished"}
     assert all(hidden_allowed and name.startswith(".") and ".partial" in name for name in extra)
 
 

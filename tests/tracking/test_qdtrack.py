@@ -31,7 +31,8 @@ def test_tracks_equal_those_of_mmdets_tracker(seed):
         sample = SimpleNamespace(metainfo={"frame_id": frame}, pred_instances=instances)
         head = SimpleNamespace(predict=lambda *_, embeddings=embeddings: torch.tensor(embeddings))
         expected = reference.track(SimpleNamespace(track_head=head), None, None, sample, rescale=False)
-        tracks = ours.update(rows, embeddings)
+        tracks = ours.update(rows, embeddings=embeddings)
+        expected = expected[expected.instances_id.argsort()]
         assert tracks[:, 4].tolist() == (expected.instances_id + 1).tolist()
         np.testing.assert_array_equal(tracks[:, :4], expected.bboxes)
         np.testing.assert_array_equal(rows[tracks[:, 7].astype(int), :4], tracks[:, :4])
@@ -41,7 +42,7 @@ def test_tracks_equal_those_of_mmdets_tracker(seed):
 @pytest.mark.parametrize(("fps", "same"), [(7, False), (60, True)])
 def test_empty_frames_advance_time_in_seconds(fps, same):
     tracker, person, look = AppearanceTracker(fps=fps), np.array([[0, 0, 10, 20, 0.95, 0]]), np.ones((1, 4))
-    first = tracker.update(person, look)[0, 4]
+    first = tracker.update(person, embeddings=look)[0, 4]
     for _ in range(10):
-        assert tracker.update(person[:0], look[:0]).shape == (0, 8)
-    assert (tracker.update(person, look)[0, 4] == first) == same
+        assert tracker.update(person[:0], embeddings=look[:0]).shape == (0, 8)
+    assert (tracker.update(person, embeddings=look)[0, 4] == first) == same

@@ -15,8 +15,8 @@ from utopia.datasets.motion.self_labelled import OwnClips, self_labelled
 from utopia.detection.open_model import check_model_folder
 from utopia.errors import UtopiaError
 from utopia.pipeline.observations import gathered, observe
+from utopia.pipeline.progress import with_progress
 from utopia.pipeline.sources import Source
-from utopia.pipeline.track_sources import with_progress
 from utopia.tracking.clip import Clip
 from utopia.tracking.learned.model import DEFAULT_FOLDER, MotionModel
 from utopia.tracking.scores import MIN_SCORE

@@ -17,13 +17,7 @@ from utopia.adapting.teacher_pass import run_teacher
 from utopia.adapting.timeline import BLOCKS, Timeline
 from utopia.adapting.workspace import NothingToResume, Workspace, open_workspace
 from utopia.detection.detector import Detector
-from utopia.detection.open_model import (
-    check_model_folder,
-    has_motion_model,
-    is_trained_detector,
-    motion_folder,
-    open_detector,
-)
+from utopia.detection.open_model import check_model_folder, has_motion_model, open_model
 from utopia.detection.saved import SavedDetector
 from utopia.detection.trained import TrainedDetector, load_detector
 from utopia.errors import UtopiaError
@@ -65,10 +59,9 @@ def adapt_to_video(
     _check_video(timeline)
     check_model_folder(out)
     files: list[Path | None] = correction_files(labels, sequences) if labels else [None] * len(sequences)
-    motion = motion_folder(model)
-    MotionModel.load(motion)  # a faulty one should show now
-    start = SavedDetector.load(Path(model)) if model and is_trained_detector(model) else None
-    teacher = open_detector(model, class_names)
+    opened = open_model(model, class_names)
+    teacher, motion = opened.detector, opened.name.motion
+    start = SavedDetector.load(Path(opened.name.detector)) if opened.name.is_ours else None
     classes = teacher.class_names
     corrections = [read_corrections(file, sequence, classes) for file, sequence in zip(files, sequences, strict=True)]
 

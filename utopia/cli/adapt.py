@@ -46,7 +46,7 @@ def adapt(
     Repeat the command to resume a run that was interrupted.
     """
     started = time.monotonic()
-    from utopia.detection.open_model import is_trained_detector
+    from utopia.detection.open_model import ModelName
     from utopia.pipeline.sources import open_sources
 
     if minutes is not None and not 0 < minutes < math.inf:
@@ -56,14 +56,14 @@ def adapt(
     if detections and labels:
         raise UtopiaError("--labels trains a detector, and with --detections there is none. Leave out one of the two.")
     opened, names = open_sources(sources, detections, camera, parse_frames(frames), fps, half), parse_names(classes)
-    settings = tracker_settings(start_score)
+    settings = tracker_settings(start_score=start_score)
     if detections:
         from utopia.adapting.motion import adapt_motion
 
         adapt_motion(opened, out, model, names, minutes or MOTION_MINUTES, **settings)
         print(f"Wrote {out}. Give it to `utopia track` as --model.")
         return
-    if names is None and not is_trained_detector(model):
+    if names is None and not ModelName.of(model).is_ours:
         raise UtopiaError("Say what to track with --classes, such as --classes person or --classes car,truck.")
 
     from utopia.adapting.run import REPORT_FILE, adapt_to_video

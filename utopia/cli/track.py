@@ -1,5 +1,6 @@
 """`utopia track`, and the options that it shares with `utopia adapt`."""
 
+import math
 import warnings
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from utopia.cli.options import parse_frames, parse_names
+from utopia.errors import UtopiaError
 
 Sources = Annotated[
     list[Path], Argument(metavar="SOURCE...", help="Videos, folders of frames, sequence folders, or folders of those.")
@@ -25,14 +27,21 @@ Frames = Annotated[str | None, Option(metavar="FIRST:LAST", help="From 1, with b
 Half = Annotated[str | None, Option(metavar="first|second", help="Take this half of each sequence.")]
 Fps = Annotated[float | None, Option(metavar="N", help="Frames a second, in place of what the source states.")]
 StartScore = Annotated[
-    float | None, Option(metavar="SCORE", min=0, help="The detection score from which tracks start. [default: 0.6]")
+    float | None,
+    Option(metavar="SCORE", min=0, help="The score from which tracks start. By default it suits the detector."),
+]
+Device = Annotated[
+    str | None, Option(metavar="NAME", help="Where the detector runs, such as cpu or cuda:1. [default: a GPU if any]")
 ]
 
 
-def tracker_settings(start_score: float | None) -> dict[str, float]:
+def tracker_settings(**given: float | None) -> dict[str, float]:
     """The `Tracker` arguments that the user gave. From here on, the tracker's warnings print as one plain line."""
     warnings.formatwarning = lambda message, *_, **__: f"{message}\n"
-    return {} if start_score is None else {"start_score": start_score}
+    settings = {name: value for name, value in given.items() if value is not None}
+    if unsound := [name for name, value in settings.items() if not math.isfinite(value)]:
+        raise UtopiaError(f"--{unsound[0].replace('_', '-')} must be a finite number.")
+    return settings
 
 
 def track(
@@ -54,21 +63,32 @@ def track(
     half: Half = None,
     fps: Fps = None,
     start_score: StartScore = None,
+    objects: Annotated[
+        int | None, Option(metavar="N", min=1, help="How many individuals there are. Each then keeps one identity.")
+    ] = None,
+    lost_seconds: Annotated[
+        float | None, Option(metavar="SECONDS", min=0, help="How long a track waits for its object. [default: 5]")
+    ] = None,
+    device: Device = None,
     offline: Annotated[bool, Option("--offline", help="Use the future too: fewer switches, and gaps filled.")] = False,
     render: Annotated[Path | None, Option(metavar="VIDEO", help="Also draw the tracks on the frames.")] = None,
     cvat: Annotated[Path | None, Option(metavar="ZIP", help="Also write the tracks as an upload for CVAT.")] = None,
     save_detections: Annotated[Path | None, Option(metavar="FILE", help="Also write the detections.")] = None,
 ) -> None:
-    """Track the objects in video, with a detector or from a file of detections."""
+    """Track the objects in video, with a detector or from a file of detections.
+
+    Repeat the command to resume a run that was interrupted.
+    """
     from utopia.kernels.memory import reuse_freed_memory
+    from utopia.pipeline.outputs import Outputs
     from utopia.pipeline.sources import open_sources
-    from utopia.pipeline.track_sources import Outputs, track_sources
+    from utopia.pipeline.track_sources import Options, track_sources
 
     if detections is None:
         reuse_freed_memory()
     opened = open_sources(sources, detections, camera, parse_frames(frames), fps, half)
     outputs = Outputs(out, render, cvat, save_detections)
-    for summary in track_sources(
-        opened, outputs, model, parse_names(classes), offline, **tracker_settings(start_score)
-    ):
+    settings = tracker_settings(start_score=start_score, objects=objects, lost_seconds=lost_seconds)
+    options = Options(parse_names(classes), offline, tracker=settings)
+    for summary in track_sources(opened, outputs, options, model, device):
         print(summary)

@@ -1,13 +1,11 @@
 """What tracking and adapting ask of a detector."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-if TYPE_CHECKING:
-    import torch
-
+DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 MODEL_FILE = "model.json"
 
 
@@ -19,10 +17,13 @@ class Found(NamedTuple):
 
 
 class Detector(Protocol):
-    """Frames are (H, W, 3) BGR uint8. Classes index `class_names`."""
+    """Frames are (H, W, 3) BGR uint8. Classes index `class_names`.
+
+    One whose scores are not on the tracker's own scale sets `is_calibrated = False`.
+    """
 
     class_names: tuple[str, ...]
-    device: "torch.device"
+    device: Any
 
     def detect(self, frames: Iterable[np.ndarray]) -> Iterator[Found]:
         """One result for each frame, in order. It may read a few frames ahead."""

@@ -8,9 +8,9 @@ from typing import Any, Self
 import cv2
 import numpy as np
 import torch
-from mmengine.device import get_device
 
 from utopia.detection.detector import Found, scale_odds
+from utopia.detection.devices import torch_device
 from utopia.detection.saved import SavedDetector
 from utopia.formats.classes import class_indices
 from utopia.kernels.threads import map_on_cores
@@ -77,7 +77,7 @@ class TrainedDetector:
         return results
 
 
-def load_detector(path: str | Path, classes: Iterable[str] | None = None) -> TrainedDetector:
-    """The detector in a model folder, checkpoint or work folder, on the best device. No config file is run."""
+def load_detector(path: str | Path, classes: Iterable[str] | None = None, device: str | None = None) -> TrainedDetector:
+    """The detector in a model folder or checkpoint, by default on the best device. It runs no config file."""
     saved = SavedDetector.load(Path(path))
-    return TrainedDetector(saved.build().to(get_device()), saved.classes, saved.short_side, saved.odds, classes)
+    return TrainedDetector(saved.build().to(torch_device(device)), saved.classes, saved.short_side, saved.odds, classes)

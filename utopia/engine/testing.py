@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from mmdet.registry import LOOPS, TASK_UTILS
 from mmengine.dist import all_gather_object
 from mmengine.runner import BaseLoop, Runner
 
 from utopia.datasets.videos import open_videos
+from utopia.detection.open_model import with_start_score
 from utopia.detection.trained import TrainedDetector
 from utopia.engine.runner import bare_model
 from utopia.evaluation.printing import format_scores
@@ -19,8 +19,10 @@ from utopia.evaluation.scoring import score
 from utopia.formats.atomic import atomic_path
 from utopia.formats.labelled_video import Sequence, refuse_repeated_names
 from utopia.formats.rules import rules_named
-from utopia.formats.tables import Rows, write_results
-from utopia.pipeline.observations import observe
+from utopia.formats.tables import Rows, read_detections, read_results, write_results
+from utopia.pipeline.loop import FinalClasses, TrackedFrame, track_online
+from utopia.pipeline.observations import detected, observe
+from utopia.tracking.interface import uses_scene
 from utopia.tracking.qdtrack.tracker import AppearanceTracker
 from utopia.tracking.tracker import Tracker
 
@@ -38,6 +40,9 @@ class TrackingTestLoop(BaseLoop):
         evaluator: ``rules``, a name or None to follow the labels' layout; ``format_only`` to skip the scoring.
         tracker: the config of a tracker, which is built anew for each sequence with its ``fps``.
         odds: the detector's scores have their odds multiplied by this.
+
+    Attributes:
+        folder: where it writes; at first the work folder.
     """
 
     def __init__(
@@ -49,6 +54,7 @@ class TrackingTestLoop(BaseLoop):
         odds: float = 1.0,
     ) -> None:
         self._runner, self.tracker, self.odds = runner, tracker, odds
+        self.folder = Path(runner.work_dir)
         self._set_scoring(**evaluator)
         self.sequences = self.open_sequences(**dataloader)
         # Mistakes should show now, and not after the tracking.
@@ -63,24 +69,24 @@ class TrackingTestLoop(BaseLoop):
         classes = bare_model(self.runner).classes
         return [replace(sequence, chosen_classes=classes) for sequence in open_videos(videos)]
 
-    def track(self, sequence: Sequence) -> Iterator[tuple[Rows, Rows]]:
-        """Each frame's tracks and detections."""
-        tracker = TASK_UTILS.build(self.tracker, default_args={"fps": sequence.fps})
+    def track(self, sequence: Sequence) -> Iterator[TrackedFrame]:
+        """The sequence's frames, as `utopia track` would give them with this detector and tracker."""
         detector = TrainedDetector.of(bare_model(self.runner), self.odds)
-        if isinstance(tracker, AppearanceTracker):
-            # The paper's tracker has the network's embeddings alone: no colours, and no camera.
-            found = detector.detect(image for _, image in sequence.frames())
-            results = ((tracker.update(rows, np.asarray(embeddings)), rows) for rows, embeddings in found)
-        else:
-            results = (
-                (tracker.update(each.detections, camera=each.camera, embeddings=each.embeddings), each.detections)
-                for each in observe(sequence, detector)
-            )
-        for number, (tracks, rows) in zip(sequence.numbers, results, strict=False):
-            yield Rows.from_tracks(number, tracks), Rows.from_detections(number, rows)
+        settings = with_start_score(detector, self.tracker) if self.tracker["type"] == "Tracker" else self.tracker
+        tracker = TASK_UTILS.build(settings, default_args={"fps": sequence.fps})
+        seen = observe(sequence, detector) if uses_scene(tracker) else detected(sequence.timed_frames(), detector)
+        return track_online(seen, tracker)
+
+    def _tracks_and_detections(self, sequence: Sequence) -> dict[str, Rows]:
+        tracks, detections = [], []
+        for frame in self.track(sequence):
+            tracks.append(frame.tracks)
+            detections.append(Rows.from_detections(frame.number, frame.detections))
+        final = FinalClasses(tracks).given_to(Rows.concatenate(tracks))
+        return {"results": final, "detections": Rows.concatenate(detections)}
 
     def _file(self, kind: str, sequence: Sequence) -> Path:
-        return Path(self.runner.work_dir, kind, f"{sequence.name}.txt")
+        return self.folder / kind / f"{sequence.name}.txt"
 
     def run(self) -> dict[str, Any]:
         """Writes ``results/``, ``detections/`` and ``scores.json``. Returns the scores, on rank 0."""
@@ -90,19 +96,21 @@ class TrackingTestLoop(BaseLoop):
         mine = {}
         for sequence in self.sequences[self.runner.rank :: self.runner.world_size]:
             self.runner.logger.info(f"Tracking {sequence.name}, frames {sequence.first} to {sequence.last}")
-            mine[sequence.name] = [Rows.concatenate(parts) for parts in zip(*self.track(sequence), strict=True)]
+            mine[sequence.name] = self._tracks_and_detections(sequence)
         # Ranks need not share a file system.
         everyone = {name: rows for share in all_gather_object(mine) for name, rows in share.items()}
         if self.runner.rank:
             return {}
-        tracks, detections = ({each: everyone[each.name][part] for each in self.sequences} for part in (0, 1))
-        for kind, rows in (("results", tracks), ("detections", detections)):
-            for sequence in self.sequences:
-                write_results(self._file(kind, sequence), rows[sequence], len(sequence.class_names) > 1)
+        for sequence in self.sequences:
+            for kind, rows in everyone[sequence.name].items():
+                write_results(self._file(kind, sequence), rows, len(sequence.class_names) > 1)
         if self.format_only:
             return {}
+        # The files round their boxes, and it is they that anyone else will score.
+        tracks = {each: read_results(self._file("results", each)) for each in self.sequences}
+        detections = {each: read_detections(self._file("detections", each)) for each in self.sequences}
         scores = score(tracks, self.rules, detections)
-        self.runner.logger.info(f"Scores of {Path(self.runner.work_dir, 'results')}\n{format_scores(scores)}")
-        with atomic_path(Path(self.runner.work_dir, "scores.json")) as partial:
+        self.runner.logger.info(f"Scores of {self.folder / 'results'}\n{format_scores(scores)}")
+        with atomic_path(self.folder / "scores.json") as partial:
             partial.write_text(json.dumps(scores, indent=1), encoding="utf-8")
         return scores

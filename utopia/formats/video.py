@@ -13,7 +13,7 @@ from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -243,7 +243,7 @@ class VideoWriter:
         self._origin: float | None = None
         self._stamp: int | None = None
 
-    def __enter__(self) -> VideoWriter:
+    def __enter__(self) -> Self:
         import av
 
         with ExitStack() as stack:
@@ -252,11 +252,7 @@ class VideoWriter:
             options = {"video_track_timescale": str(self._tick.denominator)} if is_mp4 else {}
             self._container = stack.enter_context(av.open(str(partial), "w", options=options | self._options))
             self._container.metadata["comment"] = SIGNATURE
-            # Frames stored out of order could not span a long pause. The colours are those that PyAV converts to.
-            colours = {"colorspace": "smpte170m", "color_range": "tv", "color_primaries": "bt709", "color_trc": "bt709"}
-            settings = {"crf": "20", "preset": "veryfast", "bf": "0"} | colours
-            self._stream = self._container.add_stream("libx264", self._rate, settings)
-            self._stream.codec_context.time_base = self._tick
+            self._start()
             stack.push(self._flush)
             self._exits = stack.pop_all()
         return self
@@ -280,6 +276,13 @@ class VideoWriter:
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         self._exits.__exit__(kind, error, traceback)
+
+    def _start(self) -> None:
+        # Frames stored out of order could not span a long pause. The colours are those that PyAV converts to.
+        colours = {"colorspace": "smpte170m", "color_range": "tv", "color_primaries": "bt709", "color_trc": "bt709"}
+        settings = {"crf": "20", "preset": "veryfast", "bf": "0"} | colours
+        self._stream = self._container.add_stream("libx264", self._rate, settings)
+        self._stream.codec_context.time_base = self._tick
 
     @property
     def _step(self) -> int:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from utopia.detection.open_model import digest_of
 from utopia.errors import UtopiaError
 from utopia.formats.labelled_video import refuse_repeated_names
 from utopia.formats.sequences import Sequence, file_for, find_sequences
@@ -26,6 +27,18 @@ class Source:
     sequence: Sequence
     detection_file: Path | None
     camera_file: Path | None
+
+    def files(self) -> list[Path | None]:
+        """What it is read from, which no output may replace."""
+        return [self.sequence.path, self.sequence.label_file, self.detection_file, self.camera_file]
+
+    def fingerprint(self) -> str:
+        """Differs between any two sources that begin differently. It does not tell how far they agree."""
+        sequence, files = self.sequence, [self.detection_file, self.camera_file]
+        digests = [path and path.is_file() and digest_of([path]) for path in files]
+        return ascii(
+            (sequence.has_frames and sequence.fingerprint(sequence.first), sequence.first, sequence.fps, digests)
+        )
 
     def detections(self, class_names: list[str] | None = None) -> Rows:
         """The rows of its file of detections, whose classes `class_names` must cover."""

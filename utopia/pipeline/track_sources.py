@@ -1,173 +1,165 @@
-"""What `utopia track` does: from sources to result files, videos and CVAT uploads."""
+"""What `utopia track` does with files: check the outputs, then take each source through the pipeline to them."""
 
-import itertools
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, fields, replace
+import hashlib
+import json
+import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from rich.console import Console
-from rich.markup import escape
-from rich.progress import track
-
+import utopia.tracking
 from utopia.detection.detector import Detector
-from utopia.detection.open_model import motion_folder, open_detector
-from utopia.errors import UtopiaError
-from utopia.formats.atomic import refuse_overwriting
-from utopia.formats.labelled_video import Sequence
+from utopia.detection.open_model import digest_of, open_model
+from utopia.errors import FramesLost, UtopiaError
+from utopia.formats.atomic import atomic_path
 from utopia.formats.spool import SpooledDetections
-from utopia.formats.tables import write_results
-from utopia.formats.video import VideoWriter
-from utopia.pipeline.observations import Observation, gathered, observe
+from utopia.pipeline.loop import TrackedFrame
+from utopia.pipeline.observations import Keep
+from utopia.pipeline.outputs import Outputs
+from utopia.pipeline.resuming import ResumableRun
+from utopia.pipeline.sinks import Calling, Overlay, Sink, pour
 from utopia.pipeline.sources import Source
-from utopia.rows import Rows
+from utopia.pipeline.unfinished import attempt_in, remove_partial_files, remove_unfinished, unfinished_folder
 from utopia.tracking.learned.model import MotionModel
-from utopia.tracking.tracker import Tracker
+
+logger = logging.getLogger(__name__)
+
+WRITTEN_FILE = "written.json"
 
 
 @dataclass(frozen=True)
-class Outputs:
-    """Where to write. For several sources, each is a folder that gets one file a sequence."""
+class Options:
+    """How to track. Work is resumed only under equal options, so each one's `repr` must state all of its value.
 
-    results: Path = field(metadata={"suffix": ".txt"})
-    video: Path | None = field(default=None, metadata={"suffix": ".mp4"})
-    cvat: Path | None = field(default=None, metadata={"suffix": ".zip"})
-    detections: Path | None = field(default=None, metadata={"suffix": ".txt"})
+    Attributes:
+        class_names: The classes to detect or, with files of detections, the names of theirs.
+        keep: Which detections to track.
+        tracker: Arguments of `Tracker`.
+    """
 
-    def of(self, source: Source, several: bool) -> "Outputs":
-        """One source's files, checked to clash with neither its inputs nor each other."""
-        files: dict[str, Any] = {}
-        for each in fields(self):
-            if (path := getattr(self, each.name)) is None:
-                continue
-            if several and path.is_file():
-                raise UtopiaError(f"{path} is a file. For several sources, give a folder.")
-            if several or path.is_dir():
-                path = path / f"{source.sequence.name}{each.metadata['suffix']}"
-            sequence = source.sequence
-            refuse_overwriting(path, sequence.path, sequence.label_file, source.detection_file, source.camera_file)
-            if path.resolve() in [other.resolve() for other in files.values()]:
-                raise UtopiaError(f"{path} is named for two outputs. Give each its own path.")
-            files[each.name] = path
-        return Outputs(**files)
+    class_names: list[str] | None = None
+    offline: bool = False
+    keep: Keep | None = None
+    tracker: dict[str, Any] = field(default_factory=dict)
 
 
 def track_sources(
-    sources: list[Source],
-    outputs: Outputs,
-    model: str | None = None,
-    class_names: list[str] | None = None,
-    offline: bool = False,
-    **settings: Any,
+    sources: list[Source], outputs: Outputs, options: Options, model: str | None = None, device: str | None = None
 ) -> Iterator[str]:
     """Track each source and write its outputs, then yield a line that sums it up.
 
     Args:
         model: A folder that `utopia adapt` wrote or, for sources without detections, any detector.
-        settings: As for `Tracker`.
     """
-    from_files = sources[0].detection_file is not None
-    files = [outputs.of(source, len(sources) > 1) for source in sources]
+    files = _checked_outputs(sources, outputs)
+    with ExitStack() as stack:
+        folders = [
+            unfinished_folder(each.results) if _can_resume(source, each) else _temporary_folder(stack)
+            for source, each in zip(sources, files, strict=True)
+        ]
+        if sources[0].detection_file is None:
+            opened = open_model(model, options.class_names, device)
+            detector, settings = opened.detector, opened.tracker_settings(**options.tracker)
+            job = _Job(options, detector, settings, opened.fingerprint())
+        else:
+            job = _Job(options, None, options.tracker | {"model": MotionModel.resolve(model)}, "")
+        for source, own_files, folder in zip(sources, files, folders, strict=True):
+            yield job.track(source, own_files, folder)
+        # Only now, so that a repeated command skips the sources that are finished.
+        for folder in folders:
+            remove_unfinished(folder)
+    if job.losses:
+        raise FramesLost(" ".join(map(str, job.losses)))
+
+
+def _checked_outputs(sources: list[Source], outputs: Outputs) -> list[Outputs]:
+    inputs = [path for source in sources for path in source.files()]
+    files = [outputs.of(source.sequence.name, len(sources) > 1, inputs) for source in sources]
     if bare := [source.sequence.path for source in sources if not source.sequence.has_frames]:
-        if not from_files:
+        if sources[0].detection_file is None:
             raise UtopiaError(f"{bare[0]} has no frames to detect in. Add its images, or give --detections.")
         if outputs.video:
             raise UtopiaError(f"{bare[0]} has no frames to draw on. Add its images, or leave out --render.")
-    settings |= {"model": MotionModel.resolve(model if from_files else motion_folder(model))}
-    detector = None if from_files else open_detector(model, class_names)
-    for source, own_files in zip(sources, files, strict=True):
-        if detector:
-            yield _track_source(source, detector, list(detector.class_names), own_files, offline, settings)
-            continue
-        with source.spooled_detections(class_names) as found:
-            names = class_names or _numbered_classes(found.class_count)
-            yield _track_source(source, found, names, own_files, offline, settings)
+    return files
 
 
-def _numbered_classes(count: int) -> list[str]:
-    return ["object"] if count == 1 else [f"class{number + 1}" for number in range(count)]
+def _can_resume(source: Source, files: Outputs) -> bool:
+    """A pipe cannot be read twice, and has no folder beside it."""
+    paths = source.detection_file, source.camera_file, files.results
+    return all(path is None or path.is_file() or not path.exists() for path in paths)
 
 
-def _track_source(
-    source: Source,
-    found: SpooledDetections | Detector,
-    names: list[str],
-    files: Outputs,
-    offline: bool,
-    settings: dict[str, Any],
-) -> str:
-    sequence, draw = source.sequence, files.video is not None
-    observations = observe(sequence, found, source.camera_file, need_images=draw and not offline)
-    observations = iter(with_progress(observations, sequence))
-    # These two are kept only for the outputs that need all rows at once.
-    detections: list[Rows] = []
-    tracks: list[Rows] = []
-    if files.detections:
-        observations = _keeping_detections(observations, detections)
-    frames = (_offline if offline else _online)(sequence, observations, draw, settings)
-    identities = 0
+def _temporary_folder(stack: ExitStack) -> Path:
+    return Path(stack.enter_context(tempfile.TemporaryDirectory()), "unfinished")
 
-    def results() -> Generator[Rows, None, None]:
-        nonlocal identities
-        # The video is closed first, so a failure there leaves no result file either.
+
+class _Job:
+    """What all sources of one command share."""
+
+    def __init__(self, options: Options, detector: Detector | None, settings: dict[str, Any], model: str) -> None:
+        self.options, self.detector, self.settings = options, detector, settings
+        self.losses: list[FramesLost] = []
+        # A tracker's state means nothing to another release's code.
+        code = [*Path(utopia.tracking.__file__).parent.rglob("*.py"), *Path(__file__).parent.glob("*.py")]
+        self._inputs = options, model, _digest(settings["model"]), digest_of(sorted(code))
+
+    def track(self, source: Source, files: Outputs, folder: Path) -> str:
         with ExitStack() as stack:
-            video = stack.enter_context(VideoWriter(files.video, sequence.fps)) if files.video else None
-            for rows, image in frames:
-                identities = max(identities, int(rows.ids.max(initial=0)))
-                if files.cvat:
-                    tracks.append(rows)
-                if video and image is not None:
-                    from utopia.formats.drawing import draw_tracks
+            found, names = self._detections(source, stack)
+            attempt = stack.enter_context(attempt_in(folder, (self._inputs, source.fingerprint())))
+            remove_partial_files(files.paths())
+            run = ResumableRun(source, found, attempt, self.settings, self.options.keep)
+            if run.journal.done == len(source.sequence.numbers) and (summary := _written(attempt, files)):
+                return summary
+            if run.journal.done:
+                logger.warning(f"{source.sequence.name}: going on after the {run.journal.done:,} frames that are done.")
+            summary = self._write(run, files, names)
+            with atomic_path(attempt / WRITTEN_FILE) as partial:
+                partial.write_text(json.dumps([_stamps(files), summary]), encoding="utf-8")
+        self.losses += [run.lost] if run.lost else []
+        return summary
 
-                    video.write(draw_tracks(image, rows, names))
-                yield rows
+    def _detections(self, source: Source, stack: ExitStack) -> tuple[SpooledDetections | Detector, list[str]]:
+        if self.detector:
+            return self.detector, list(self.detector.class_names)
+        found = stack.enter_context(source.spooled_detections(self.options.class_names))
+        numbered = ["object"] if found.class_count == 1 else [f"class{n + 1}" for n in range(found.class_count)]
+        return found, self.options.class_names or numbered
 
-    with closing(results()) as rows:
-        write_results(files.results, rows, several_classes=len(names) > 1)
-    if files.detections:
-        write_results(files.detections, detections, several_classes=len(names) > 1)
-    if files.cvat:
-        from utopia.formats.export import write_cvat
+    def _write(self, run: ResumableRun, files: Outputs, names: list[str]) -> str:
+        sequence, identities = run.source.sequence, 0
 
-        joined = Rows.concatenate(tracks)
-        if numbers := sequence.image_numbers():
-            joined = replace(joined, frames=np.array(numbers)[joined.frames - 1])
-        write_cvat(files.cvat, joined, names)
-    summary = f"{sequence.name}: {identities:,} tracks in {len(sequence.numbers):,} frames. Wrote {files.results}."
-    return summary if identities else f"{summary} If objects were expected, check --classes or lower --start-score."
+        def video_sink(path: Path, overlay: Overlay | None) -> Sink:
+            from utopia.pipeline.rendering import resumable_video_sink
 
+            return resumable_video_sink(path, sequence, names, overlay, run.folder, run.journal.done)
 
-def with_progress(observations: Iterable[Observation], sequence: Sequence) -> Iterable[Observation]:
-    """Show a bar on a terminal's stderr."""
-    console = Console(stderr=True)
-    if not console.is_terminal:
-        return observations
-    return track(observations, escape(sequence.name), len(sequence.numbers), console=console, transient=True)
+        def count(frame: TrackedFrame) -> None:
+            nonlocal identities
+            identities = max([identities, *frame.tracks.ids.tolist()])
 
-
-def _keeping_detections(observations: Iterable[Observation], kept: list[Rows]) -> Iterator[Observation]:
-    for each in observations:
-        kept.append(Rows.from_detections(each.number, each.detections))
-        yield each
-
-
-def _online(
-    sequence: Sequence, observations: Iterable[Observation], draw: bool, settings: dict[str, Any]
-) -> Iterator[tuple[Rows, np.ndarray | None]]:
-    tracker = Tracker(sequence.fps, **settings)
-    for each in observations:
-        tracks = tracker.update(each.detections, camera=each.camera, embeddings=each.embeddings)
-        yield Rows.from_tracks(each.number, tracks), each.image
+        frames = run.offline() if self.options.offline else run.online(len(names) > 1, files.video is not None)
+        with closing(frames):
+            pour(frames, [*files.sinks(names, video_sink), nullcontext(Calling(count))])
+        summary = f"{sequence.name}: {identities:,} tracks in {run.journal.done:,} frames. Wrote {files.results}."
+        return summary if identities else f"{summary} If objects were expected, check --classes or lower --start-score."
 
 
-def _offline(
-    sequence: Sequence, observations: Iterable[Observation], draw: bool, settings: dict[str, Any]
-) -> Iterator[tuple[Rows, np.ndarray | None]]:
-    from utopia.tracking.offline.whole_video import track_offline
+def _digest(model: MotionModel) -> str:
+    weights = (array.tobytes() for layers in model.networks.values() for layer in layers for array in layer)
+    return hashlib.sha256(b"".join([bytes(model.finds_floor), *weights])).hexdigest()
 
-    clip = gathered(observations, sequence.fps)
-    frames = track_offline(clip.detections, clip.fps, cameras=clip.cameras, embeddings=clip.embeddings, **settings)
-    images = (image for _, image in sequence.frames()) if draw else itertools.repeat(None)
-    return zip(map(Rows.from_tracks, sequence.numbers, frames), images, strict=False)
+
+def _stamps(files: Outputs) -> list[Any]:
+    return [[str(path), path.is_file() and path.stat().st_mtime_ns] for path in files.paths()]
+
+
+def _written(attempt: Path, files: Outputs) -> str | None:
+    """The summary of an earlier run that wrote these files, if they are still as it left them."""
+    if not (attempt / WRITTEN_FILE).exists():
+        return None
+    stamps, summary = json.loads((attempt / WRITTEN_FILE).read_bytes())
+    return summary if stamps == _stamps(files) and all(stamp for _, stamp in stamps) else None

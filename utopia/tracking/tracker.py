@@ -128,7 +128,7 @@ class Tracker:
         rows, _ = self.step(detections, frame, time=time, camera=camera, embeddings=embeddings)
         if len(rows) and not rows[0, 4]:
             rows = rows.compress(rows[:, 4], axis=0)
-        return _as_supervision(detections, rows) if hasattr(detections, "tracker_id") else rows
+        return as_supervision(detections, rows) if hasattr(detections, "tracker_id") else rows
 
     def step(
         self,
@@ -228,7 +228,7 @@ class Tracker:
         return self._estimator.update(frame, moving_objects(detections))
 
 
-def _as_supervision(detections: supervision.Detections, rows: np.ndarray) -> supervision.Detections:
+def as_supervision(detections: supervision.Detections, rows: np.ndarray) -> supervision.Detections:
     # Indexing an empty Detections may hand back the caller's own object.
     tracked: Any = copy.copy(detections[rows[:, 7].astype(int)])
     tracked.xyxy, tracked.tracker_id = rows[:, :4], rows[:, 4].astype(int)

@@ -11,17 +11,16 @@ from mmengine.evaluator import BaseMetric
 from mmengine.runner import Runner
 
 from utopia.datasets.videos import open_videos
-from utopia.detection.open_model import open_detector
+from utopia.detection.open_model import open_model
 from utopia.engine.runner import bare_model
 from utopia.engine.testing import TrackingTestLoop
 from utopia.formats.labelled_video import Sequence
+from utopia.pipeline.loop import TrackedFrame, track_online
 from utopia.pipeline.observations import gathered, observe
 from utopia.pipeline.sources import sources_of
 from utopia.rows import Rows
 from utopia.tracking.motiontrack.compensation import filled_tracks
 from utopia.tracking.motiontrack.two_stage import TwoStageAssociation
-from utopia.tracking.offline.passes import steps
-from utopia.tracking.offline.tracks import ID
 
 
 class MotionTestLoop(TrackingTestLoop):
@@ -62,24 +61,25 @@ class MotionTestLoop(TrackingTestLoop):
             raise ValueError("give detections or a detector")
         sequences, self.detector = open_videos(videos, need_frames=detector is not None), None
         if detector is not None:
-            self.detector = open_detector(detector, None)
+            self.detector = open_model(detector).detector
             classes = self.detector.class_names
             sequences, detections = [replace(sequence, chosen_classes=classes) for sequence in sequences], None
         sources = sources_of(sequences, *(Path(place) if place else None for place in (detections, camera)))
         self.sources = {source.sequence.name: source for source in sources}
         return sequences
 
-    def track(self, sequence: Sequence) -> Iterator[tuple[Rows, Rows]]:
+    def track(self, sequence: Sequence) -> Iterator[TrackedFrame]:
         association = bare_model(self.runner).association(**self.association)
         tracker = TASK_UTILS.build(self.tracker, default_args={"fps": sequence.fps, "association": association})
         source = self.sources[sequence.name]
-        clip = gathered(observe(sequence, self.detector or source.detections(), source.camera_file), sequence.fps)
+        seen = observe(sequence, self.detector or source.detections(), source.camera_file)
         if self.fill is None:
-            frames = [step.rows[step.rows[:, ID] > 0] for step in steps(tracker, clip)]
-        else:
-            frames = filled_tracks(tracker, clip, compensate=self.fill == "compensation")
+            yield from track_online(seen, tracker)
+            return
+        clip = gathered(seen, sequence.fps)
+        frames = filled_tracks(tracker, clip, compensate=self.fill == "compensation")
         for number, tracks, detections in zip(sequence.numbers, frames, clip.detections, strict=True):
-            yield Rows.from_tracks(number, tracks), Rows.from_detections(number, detections)
+            yield TrackedFrame(number, sequence.time_of(number), Rows.from_tracks(number, tracks), detections)
 
 
 class PairAccuracy(BaseMetric):

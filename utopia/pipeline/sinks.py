@@ -1,0 +1,93 @@
+"""Sinks take tracked frames as they come, and each writes one output."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from utopia.formats.atomic import atomic_path
+from utopia.formats.tables import format_results
+from utopia.pipeline.loop import TrackedFrame
+from utopia.rows import Rows
+
+
+class Writer(Protocol):
+    def write(self, frame: TrackedFrame, /) -> object:
+        """Take the next frame. Every frame comes, empty ones too. It must be left as it is."""
+
+
+class Overlay(Writer, Protocol):
+    """Something to draw on a video besides the tracks. It is given each frame before it is asked to draw on it."""
+
+    def draw(self, image: np.ndarray, /) -> np.ndarray:
+        """The (H, W, 3) BGR image, which it may draw on in place."""
+
+
+# Its output is complete once the block ends without an error.
+Sink = AbstractContextManager[Writer]
+
+
+class Calling(NamedTuple):
+    """A function as a `Writer`."""
+
+    write: Callable[[TrackedFrame], object]
+
+
+def pour(frames: Iterable[TrackedFrame], sinks: Iterable[Sink]) -> None:
+    """Open the sinks, give each every frame, and close them. The first is closed last, so it shows that all is done."""
+    with ExitStack() as stack:
+        writers = [stack.enter_context(sink) for sink in sinks]
+        for frame in frames:
+            for writer in writers:
+                writer.write(frame)
+
+
+def results_sink(path: Path, class_names: Sequence[str]) -> Sink:
+    """The tracks, as MOTChallenge text."""
+    return _text_sink(path, class_names, lambda frame: frame.tracks)
+
+
+def detections_sink(path: Path, class_names: Sequence[str]) -> Sink:
+    """The detections, as MOTChallenge text."""
+    return _text_sink(path, class_names, lambda frame: Rows.from_detections(frame.number, frame.detections))
+
+
+@contextmanager
+def _text_sink(path: Path, class_names: Sequence[str], rows_of: Callable[[TrackedFrame], Rows]) -> Iterator[Writer]:
+    with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
+        yield Calling(lambda frame: file.writelines(format_results(rows_of(frame), len(class_names) > 1)))
+
+
+@contextmanager
+def cvat_sink(path: Path, class_names: Sequence[str]) -> Iterator[Writer]:
+    """An upload for CVAT. It holds all tracks in memory."""
+    from utopia.formats.export import write_cvat
+
+    tracks: list[Rows] = []
+    yield Calling(lambda frame: tracks.append(frame.tracks))
+    write_cvat(path, Rows.concatenate(tracks), class_names)
+
+
+@contextmanager
+def video_sink(path: Path, fps: float, class_names: Sequence[str], overlay: Overlay | None = None) -> Iterator[Writer]:
+    """The tracks drawn on frames that bring their images."""
+    from utopia.formats.video import VideoWriter
+
+    def write(frame: TrackedFrame) -> None:
+        if overlay:
+            overlay.write(frame)
+        video.write(picture_of(frame, class_names, overlay), frame.time)
+
+    with VideoWriter(path, fps) as video:
+        yield Calling(write)
+
+
+def picture_of(frame: TrackedFrame, class_names: Sequence[str], overlay: Overlay | None) -> np.ndarray:
+    """A copy of the frame's image, with its tracks and the overlay."""
+    from utopia.formats.drawing import draw_tracks
+
+    assert frame.image is not None
+    image = draw_tracks(frame.image, frame.tracks, class_names)
+    return overlay.draw(image) if overlay else image
