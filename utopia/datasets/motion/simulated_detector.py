@@ -77,7 +77,7 @@ class SimulatedDetector:
             cropping=max(detector.cropping, rng.uniform(-1, 1.2)),
             suppression=detector.suppression if rng.random() < 0.6 else 0.5,
             stray_boxes=max(rng.uniform(-0.2, 0.2), 0),
-            flicker=log_uniform(rng, 0.05, 4) * (rng.random() < 0.3),
+            flicker=log_uniform(rng, 0.1, 6) * (rng.random() < 0.33),
         )
 
     @classmethod
@@ -124,7 +124,9 @@ def detect(rng: np.random.Generator, paths: Paths, fps: float, detector: Simulat
     fickle = detector.scoring == "telling" and detector.sharpness > 1.5
     unseen = (inside < (0.12 if paths.upright else rng.uniform(0.1, 0.6))) | (overlap > detector.touching)
     logits -= 6 * (drift(rng, shape, log_uniform(rng, 1, 6)) + rng.normal(-2.6, 0.6, shape[1]) + doubt).clip(0) * fickle
-    logits[unseen | (rng.random(shape) < detector.misses) | _blackouts(rng, shape[0], fps)[:, None]] = -np.inf
+    # Flicker on an empty scene must not be strung into tracks.
+    blackouts = _blackouts(rng, shape[0], fps, chance=0.5 if detector.flicker > 0.5 else 0.1)
+    logits[unseen | (rng.random(shape) < detector.misses) | blackouts[:, None]] = -np.inf
 
     candidates = []
     neighbours = np.take_along_axis(truth, neighbour[..., None], axis=1)
@@ -176,10 +178,10 @@ def _logits(
     return easy - faint - 0.8 * doubt - 2.2 * doubt**4 + wobble - 8 * dropout - 30 * (hidden - 0.93).clip(0)
 
 
-def _blackouts(rng: np.random.Generator, frames: int, fps: float) -> np.ndarray:
+def _blackouts(rng: np.random.Generator, frames: int, fps: float, chance: float) -> np.ndarray:
     """(F,) whether nothing at all is found, as behind a passing lorry or before the first object comes."""
     since = np.arange(frames) - max(rng.uniform(-frames / 2, frames), 0)
-    return (since >= 0) & (since < log_uniform(rng, 0.2, 4.5) * fps) & (rng.random() < 0.12)
+    return (since >= 0) & (since < log_uniform(rng, 0.2, 4.5) * fps) & (rng.random() < chance)
 
 
 def _occlusion(rng: np.random.Generator, paths: Paths) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -272,7 +274,7 @@ def _flicker(rng: np.random.Generator, objects: np.ndarray, paths: Paths, detect
     shape = (len(paths.boxes), 8)
     like, corners = objects[rng.integers(len(objects), size=shape)], rng.random((*shape, 2)) * paths.view
     count = min(detector.flicker, 0.02 * paths.view.prod() / areas(objects).mean())
-    scores = rng.uniform(0.1, rng.uniform(0.3, 0.95), shape) * (rng.random(shape) < count / shape[1])
+    scores = rng.uniform(0.1, rng.uniform(0.3, 1), shape) * (rng.random(shape) < count / shape[1])
     return _as_clutter(np.dstack([corners, corners + like[..., 2:] - like[..., :2]]), scores)
 
 

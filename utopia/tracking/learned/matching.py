@@ -23,14 +23,11 @@ from utopia.tracking.filters import (
     to_channels,
 )
 from utopia.tracking.learned.appearance import Appearance
-from utopia.tracking.learned.cues import OVERLAP_CUE, SCORE_CUES, Pairs, candidate_pairs
+from utopia.tracking.learned.cues import Pairs, candidate_pairs
 from utopia.tracking.learned.model import LARGEST_CORRECTION, MotionModel, box_corrections, perceptron
 from utopia.tracking.learned.scene import Scene
+from utopia.tracking.learned.tempering import tempered
 
-SURE_OVERLAP, SURE_OVERLAP_WHEN_LOST = 0.6, 0.75
-SURE_SCORE, DOUBT_WEIGHT = 0.8, 0.8
-# What a detection of another class than the track's costs, in log odds.
-OTHER_CLASS = 3.0
 # The periods that training shows, in seconds. A time-lapse or a high-speed film is tracked as if played at the nearest.
 PERIODS = (1 / 120, 1 / 2)
 # A prediction over a longer pause is worth no more.
@@ -89,7 +86,7 @@ class LearnedAssociation:
         self.floor, self.serials = self.model.floor_of(self.scene.floor), tracks.serials
         outputs = perceptron(self.model.layers(self.network, self.floor), pairs.cues)
         other_class = tracks.classes[pairs.tracks] != detections[:, 5].astype(np.int64)[pairs.detections]
-        self.log_odds = _tempered(outputs[0], pairs, other_class)
+        self.log_odds = tempered(outputs[0], pairs, other_class, self.scene.spacing(len(detections)))
         if self.appearance:
             self.log_odds = self.appearance.weigh_in(self.log_odds, pairs, detections, self.period)
         self.chosen = chosen = assign(pairs.tracks, pairs.detections, self.log_odds, (len(tracks), len(detections)))
@@ -140,18 +137,6 @@ class LearnedAssociation:
         self.filters.keep(indices)
         if self.appearance:
             self.appearance.keep(indices)
-
-
-def _tempered(log_odds: np.ndarray, pairs: Pairs, other_class: np.ndarray) -> np.ndarray:
-    """The network's (P,) log odds, with the classes' say and two corrections for input unlike generated motion."""
-    # Real weak detections are junk more often, and a track whose object has gone must not live on them.
-    doubts = np.log(np.minimum(pairs.cues[SCORE_CUES] / SURE_SCORE + 1e-4, 1))
-    log_odds = log_odds + DOUBT_WEIGHT * (doubts[0] + np.maximum(doubts[0], doubts[1]) * (pairs.missed > 1.5))
-    log_odds[other_class] -= OTHER_CLASS
-    # A box where it was expected keeps a small gain. Any surer pair can beat it, but it is never refused
-    # outright, which would start a new track in every frame.
-    needed = np.where(pairs.missed > 1.5, SURE_OVERLAP_WHEN_LOST - doubts[0], SURE_OVERLAP)
-    return np.maximum(log_odds, pairs.cues[OVERLAP_CUE] - needed)
 
 
 def correction_units(channels: np.ndarray) -> np.ndarray:

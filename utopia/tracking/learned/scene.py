@@ -69,6 +69,11 @@ class Scene:
         if not self._frames and channels[WIDTH].sum() > channels[HEIGHT].sum():
             self.floor = RIGHT
 
+    def spacing(self, detections: int) -> float:
+        """The pixels between so many detections, if they were spread evenly over the view."""
+        left, top, right, bottom = self._view
+        return math.sqrt((right - left) * (bottom - top) / detections)
+
     def survey(self, states: TrackStates, ids: np.ndarray, detections: int, matched: int) -> None:
         """Take in the tracks after a frame with so many detections. Those without an id may be clutter."""
         unexplained = detections - matched - detections * self.unexplained
