@@ -20,5 +20,5 @@ default_hooks = dict(checkpoint=dict(type="SafeCheckpointHook", interval=1, max_
 test_cfg = dict(
     # As in ByteTrack, a track is reported from its second detection, whatever its score.
     tracker=dict(min_score=0.1, start_score=0.7, instant_score=2, lost_seconds=4),
-    association=dict(high_score=0.6, min_iou=0.2, min_correlation=0.9),
+    association=dict(filtered=True, high_score=0.6, min_iou=0.2, min_correlation=0.9),
 )

@@ -45,7 +45,7 @@ def test_the_tracker_follows_a_shaking_camera_by_its_frames(texture):
         detections = [[200 + shift, 100, 210 + shift, 124, 0.9, 0]]
         followed = with_frames.update(detections, np.roll(picture, shift, axis=1))
         lost = without.update(detections)
-    assert followed[0, 4] == 1 and lost[0, 4] != 1
+    assert followed[:, 4].tolist() == [1] != lost[:, 4].tolist()
 
 
 def test_a_file_is_read_by_its_indices(tmp_path):

@@ -41,8 +41,16 @@ def test_matching_odds_equal_those_of_all_matchings_counted_out():
     assert torch.allclose(matching_log_odds(log_odds, tracks, detections).sigmoid(), marginals, atol=1e-5)
 
 
+def test_a_weak_rival_of_a_sure_pair_counts_in_float32():
+    log_odds = torch.tensor([24.0, 2.0], requires_grad=True)
+    result = matching_log_odds(log_odds, torch.tensor([0, 0]), torch.tensor([0, 1]))
+    assert result.tolist() == pytest.approx([24 - np.log1p(np.exp(2)), -22], abs=1e-4)
+    (gradient,) = torch.autograd.grad(result.sum(), log_odds)
+    assert gradient.tolist() == pytest.approx([0, 1 / (1 + np.exp(2))], abs=1e-4)
+
+
 def test_a_network_is_the_same_in_numpy_and_in_torch():
-    model, cues = MotionNetworks(start=str(DEFAULT_FOLDER)), torch.randn(50, CUES) - 2
+    model, cues = MotionNetworks(start=str(DEFAULT_FOLDER)), torch.randn(50, len(CUES)) - 2
     model.begin("online", cues)
     for weights in MotionModel.resolve(None), model.export():
         expected = perceptron(weights.networks["online"], cues.numpy().T).T
@@ -107,13 +115,25 @@ def test_error_compensation_bends_the_predictions_to_meet_the_detection(compensa
     assert [rows[0, 0] for rows in tracks[2:5]] == pytest.approx(expected)
 
 
+def test_a_gap_leaves_the_offset_of_a_steady_walker_as_it_was():
+    offsets = []
+    motion = InteractionMotion(lambda _, given, fps: offsets.append(given[0, 0]) or given / 2, offset_frames=3)
+    tracker = utopia.Tracker(association=TwoStageAssociation(motion))
+    for frame in range(40):
+        tracks = tracker.update([] if 25 <= frame < 35 else [person(frame)])
+    assert offsets[20:] == pytest.approx([1] * 19, abs=1e-3) and tracks[:, [0, 4]].tolist() == [[39, 1]]
+
+
 def test_labelled_samples_are_net_of_the_camera(street):
     # Told that the scene slides down by 3 pixels a frame, people who stay level must seem to climb.
     Path("camera").mkdir()
     Path("camera/a.txt").write_text("".join(f"{index} 1 0 0 0 1 3\n" for index in range(40)))
+    torch.manual_seed(1)
     options = dict(videos=[dict(path="videos/a")], camera="camera", noise=0, miss_rate=0)
     window, lost = TrackWindows(**options)[5], LostTracks(**options)[20]
-    assert window["target"][:, 1] - window["boxes"][-1, :, 1] == pytest.approx([-3] * 4, abs=1)
+    assert window["offsets"][:, 1] == pytest.approx([-3] * 4, abs=1) and window["gaps"].max() > 1
+    for gap, target in zip(window["gaps"], window["targets"], strict=True):
+        assert target[:, 1] - window["boxes"][:, 1] == pytest.approx([-3 * gap] * 4, abs=1)
     seconds, _, climb = (lost["candidates"][0] - lost["history"][-1])[:3]
     assert 0.29 < seconds <= 4 and climb == pytest.approx(-30 * seconds, abs=1)
 

@@ -14,7 +14,7 @@ from utopia.errors import UtopiaError
 from utopia.formats.camera_files import read_camera
 from utopia.formats.sequences import Sequence, file_for
 from utopia.geometry import square, to_centres, under_camera
-from utopia.tracking.motiontrack.two_stage import GAP_SECONDS, HISTORY_ROWS, SHORTEST_TRACK_SECONDS
+from utopia.tracking.motiontrack.two_stage import GAP_SECONDS, HISTORY_ROWS, SHORTEST_TRACK_SECONDS, newest_share
 
 # A detector's error in `x y w h`, as shares of the box's width, height, width and height.
 ERROR_SHAPE = np.array([1.0, 0.4, 1.5, 0.7])
@@ -54,7 +54,7 @@ class _LabelledSamples(Dataset[dict[str, Any]]):
         videos: See `open_videos`.
         camera: A folder of camera files, one for each sequence.
         noise: The error of a box's centre, as a share of its width.
-        miss_rate: The share of boxes that go undetected.
+        miss_rate: The share of a lost track's boxes that went undetected.
     """
 
     def __init__(
@@ -82,36 +82,42 @@ class _LabelledSamples(Dataset[dict[str, Any]]):
 
 
 class TrackWindows(_LabelledSamples):
-    """For Interaction: all tracks over `offset_frames + 1` frames, then `gap_frames` in which some are missed.
+    """For Interaction: all tracks at one frame, and where they are in the next and after gaps like those of lost ones.
 
-    A sample holds (frames, T, 4) noisy `boxes` and which of them are `missed`, the (T, 4) clean `target`
-    of the next frame, which of the T slots are `present`, and `fps`.
+    A sample holds (T, 4) noisy `boxes` and their `offsets`, which of the T slots are `present`, the (G,) `gaps`
+    in frames, the (G, T, 4) clean `targets` after those, NaN where an object has gone, and `fps`.
+
+    Args:
+        offset_frames: See `InteractionMotion`.
+        gaps: How many gaps are drawn beside that of one frame, from up to four seconds.
     """
 
-    def __init__(self, offset_frames: int = 1, gap_frames: int = 1, **options: Any) -> None:
+    def __init__(self, offset_frames: int = 1, gaps: int = 3, **options: Any) -> None:
         super().__init__(**options)
-        self.length = offset_frames + gap_frames + 2
+        self.gaps, share = gaps, newest_share(offset_frames)
+        # The weight of each of the last steps in the running mean, oldest first.
+        self.weights = share * (1 - share) ** np.arange(2 * offset_frames - 1)[::-1]
         for video in self.videos:
-            counts = [
-                video.present[first : first + self.length].all(axis=0).sum()
-                for first in range(len(video.boxes) - self.length + 1)
-            ]
-            self.places += [(video, first, int(count)) for first, count in enumerate(counts) if count]
+            for last in range(len(self.weights), len(video.boxes) - 1):
+                if count := len(self._followed(video, last)):
+                    self.places.append((video, last, count))
         self._require_places()
         self.slots = max(count for _, _, count in self.places)
 
+    def _followed(self, video: LabelledVideo, last: int) -> np.ndarray:
+        return np.flatnonzero(video.present[last - len(self.weights) : last + 2].all(axis=0))
+
     def __getitem__(self, index: int) -> dict[str, Any]:
-        (video, first, count), rng = self.places[index], self._rng()
-        frames = np.arange(first, first + self.length)
-        boxes = np.ones((self.length, self.slots, 4), np.float32)
-        boxes[:, :count] = video.seen_from(frames[-1], frames, np.flatnonzero(video.present[frames].all(axis=0)))
-        return {
-            "boxes": self._noisy(boxes[:-1], rng),
-            "target": boxes[-1],
-            "missed": np.tile(rng.random(self.slots) < self.miss_rate, (self.length - 1, 1)),
-            "present": np.arange(self.slots) < count,
-            "fps": np.float32(video.fps),
-        }
+        (video, last, count), rng = self.places[index], self._rng()
+        identities, longest = self._followed(video, last), min(GAP_SECONDS[1] * video.fps, len(video.boxes) - 1 - last)
+        gaps = np.r_[1, np.rint(longest ** rng.random(self.gaps))].astype(int)
+        past = self._noisy(video.seen_from(last, np.arange(last - len(self.weights), last + 1), identities), rng)
+        boxes, offsets = np.ones((2, self.slots, 4), np.float32)
+        targets = np.full((len(gaps), self.slots, 4), np.nan, np.float32)
+        boxes[:count], offsets[:count] = past[-1], np.tensordot(self.weights, np.diff(past, axis=0), 1)
+        targets[:, :count] = video.seen_from(last, last + gaps, identities)
+        present = np.arange(self.slots) < count
+        return dict(boxes=boxes, offsets=offsets, present=present, gaps=gaps, targets=targets, fps=np.float32(video.fps))
 
 
 class LostTracks(_LabelledSamples):

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from utopia.models.motion.interaction import Interaction, squared_iou_loss
 from utopia.models.motion.refind import Refind
-from utopia.tracking.motiontrack.two_stage import InteractionMotion, KalmanMotion, TwoStageAssociation, newest_share
+from utopia.tracking.motiontrack.two_stage import InteractionMotion, KalmanMotion, TwoStageAssociation
 
 
 class MotionTrack(BaseModel):
@@ -37,27 +37,25 @@ class MotionTrack(BaseModel):
             return list(logits.sigmoid())
         return {"loss_refind": F.binary_cross_entropy_with_logits(logits, batch["same"])}
 
-    def interaction_loss(self, boxes: Tensor, target: Tensor, missed: Tensor, present: Tensor, fps: Tensor) -> Tensor:
-        """The mean of `1 - IoU²` over the tracks of a batch of `TrackWindows`."""
-        counts, total = present.sum(dim=1), boxes.new_zeros(())
+    def interaction_loss(
+        self, boxes: Tensor, offsets: Tensor, present: Tensor, gaps: Tensor, targets: Tensor, fps: Tensor
+    ) -> Tensor:
+        """The mean of `1 - IoU²` over a batch of `TrackWindows`, each track going on by its predicted offset."""
+        counts, losses = present.sum(dim=1), []
         # The cost grows with the square of the padded size, so samples of like size go together.
         for group in counts.argsort().chunk(4):
             size = int(counts[group].max())
-            seen, lost, real = boxes[group, :, :size], missed[group, :, :size, None], present[group, :size]
-            last, share = seen[:, self.offset_frames], newest_share(self.offset_frames)
-            offsets = (last - seen[:, 0]) / self.offset_frames
-            with torch.no_grad():
-                for frame in range(self.offset_frames + 1, seen.shape[1]):
-                    predicted = self.interaction(last, offsets, real, fps[group])
-                    steps = torch.where(lost[:, frame], predicted, seen[:, frame] - last)
-                    last, offsets = last + steps, offsets.lerp(steps, share)
-            predicted = last + self.interaction(last, offsets, real, fps[group])
-            total = total + squared_iou_loss(predicted, target[group, :size])[real].sum()
-        return total / counts.sum()
+            last, target = boxes[group, :size], targets[group, :, :size]
+            steps = self.interaction(last, offsets[group, :size], present[group, :size], fps[group])
+            predicted, known = last[:, None] + steps[:, None] * gaps[group, :, None, None], target[..., 0].isfinite()
+            losses.append(squared_iou_loss(predicted[known], target[known]))
+        return torch.cat(losses).mean()
 
-    def association(self, interaction: bool = True, refind: bool = True, **settings: Any) -> TwoStageAssociation:
+    def association(
+        self, interaction: bool = True, refind: bool = True, filtered: bool = False, **settings: Any
+    ) -> TwoStageAssociation:
         """Algorithm 1, with a Kalman filter in place of Interaction or without Refind if so asked."""
-        motion = InteractionMotion(self._next_offsets, self.offset_frames) if interaction else KalmanMotion()
+        motion = InteractionMotion(self._next_offsets, self.offset_frames, filtered) if interaction else KalmanMotion()
         return TwoStageAssociation(motion, self._correlation if refind else None, **settings)
 
     def _tensor(self, values: Any) -> Tensor:
@@ -69,7 +67,7 @@ class MotionTrack(BaseModel):
         predicted = self.interaction(
             self._tensor(boxes[None]), self._tensor(offsets[None]), present, self._tensor([fps])
         )
-        return predicted[0].double().cpu().numpy()
+        return predicted[0].cpu().double().numpy()
 
     @torch.inference_mode()
     def _correlation(self, history: np.ndarray, detections: np.ndarray) -> np.ndarray:

@@ -71,18 +71,21 @@ def matching_log_odds(log_odds: Tensor, tracks: Tensor, detections: Tensor, roun
     """
     if not len(log_odds):
         return log_odds
-    # float64 keeps a weak rival from vanishing when a strong pair is taken out of their sum.
-    odds = log_odds.double().clamp(max=25).exp()
+    odds, places = log_odds.clamp(max=25).exp(), torch.arange(len(log_odds), device=log_odds.device)
 
     def resistance(claims: Tensor, owners: Tensor) -> Tensor:
-        totals = claims.new_zeros(int(owners.max()) + 1).index_add(0, owners, claims)
-        return 1 + (totals.index_select(0, owners) - claims).clamp(min=0)
+        """1 plus the owner's other claims. Its strongest is summed apart, or float32 would lose the weak ones."""
+        empty = claims.new_zeros(int(owners.max()) + 1)
+        tied = claims == empty.scatter_reduce(0, owners, claims.detach(), "amax")[owners]
+        strongest = places == empty.scatter_reduce(0, owners, (places * tied).to(empty.dtype), "amax")[owners]
+        top, rest = (empty.index_add(0, owners, claims * part)[owners] for part in (strongest, ~strongest))
+        return 1 + torch.where(strongest, rest, rest - claims + top)
 
     from_detections = torch.ones_like(odds)
     for _ in range(rounds):
         from_tracks = resistance(odds / from_detections, tracks)
         from_detections = resistance(odds / from_tracks, detections)
-    return log_odds - (from_tracks * from_detections).log().float()
+    return log_odds - (from_tracks * from_detections).log()
 
 
 class MotionNetworks(BaseModel):

@@ -11,6 +11,8 @@ from utopia.tracking.association import TrackTable, assign
 from utopia.tracking.filters import MEDIUM, SCORE, FilterBank, at_rest, detection_noise, to_channels
 
 HISTORY_ROWS = 30
+# How far a sure detection moves a `filtered` track's box.
+BOX_GAIN = 0.7
 # Refind is trained on tracks at least this long, and on gaps in this range: 20, and 10 to 120, frames at 30 a second.
 SHORTEST_TRACK_SECONDS, GAP_SECONDS = 2 / 3, (1 / 3, 4.0)
 
@@ -24,8 +26,8 @@ class Motion(Protocol):
     def advance(self, camera: np.ndarray | None, seconds: float) -> np.ndarray:
         """The (T, 4) boxes of the next frame, so many seconds on."""
 
-    def correct(self, tracks: np.ndarray, detections: np.ndarray) -> np.ndarray:
-        """Update M tracks with their M detections, and return the (M, 4) boxes to report."""
+    def correct(self, tracks: np.ndarray, detections: np.ndarray) -> None:
+        """Update M tracks with their M detections."""
 
     def start(self, detections: np.ndarray) -> None:
         """Append a track for each detection."""
@@ -46,10 +48,9 @@ class KalmanMotion:
         self._filters.predict(seconds)
         return self._filters.states.position[MEDIUM, :4].T.astype(np.float64)
 
-    def correct(self, tracks: np.ndarray, detections: np.ndarray) -> np.ndarray:
+    def correct(self, tracks: np.ndarray, detections: np.ndarray) -> None:
         channels, states = to_channels(detections), self._filters.states.take(tracks)
         self._filters.correct(tracks, states, channels - states.position, detection_noise(channels[SCORE], 0))
-        return states.position[MEDIUM, :4].T
 
     def start(self, detections: np.ndarray) -> None:
         self._filters.start(at_rest(to_channels(detections)))
@@ -59,40 +60,53 @@ class KalmanMotion:
 
 
 class InteractionMotion:
-    """Keeps each track's last box and its offset. A lost track goes on from its own predictions.
+    """Keeps each track's box and offset. A lost track's box goes on from its own predictions, and its offset stays.
 
     Args:
         predict: From (T, 4) boxes `x y w h`, their (T, 4) offsets and the frame rate, to the next offsets.
         offset_frames: An offset is a running mean over about this many frames. The paper's is 1.
+        filtered: Whether a detection moves a track's box only as far as its score merits, as in a Kalman filter.
+            In the paper, it replaces the box.
     """
 
-    def __init__(self, predict: Callable[[np.ndarray, np.ndarray, float], np.ndarray], offset_frames: int = 1) -> None:
-        self._predict, self._newest_share = predict, newest_share(offset_frames)
+    def __init__(
+        self,
+        predict: Callable[[np.ndarray, np.ndarray, float], np.ndarray],
+        offset_frames: int = 1,
+        filtered: bool = False,
+    ) -> None:
+        self._predict, self._newest_share, self._filtered = predict, newest_share(offset_frames), filtered
 
     def reset(self, fps: float) -> None:
-        # Each track's box, and that box less its offset. As boxes, both can be moved with the camera.
-        self._fps, self._boxes = fps, np.zeros((2, 0, 4))
+        # Each track's box now, its box when last seen, and that less its offset. All move with the camera.
+        self._fps, self._boxes, self._unseen_frames = fps, np.zeros((3, 0, 4)), np.zeros((0, 1))
 
     def advance(self, camera: np.ndarray | None, seconds: float) -> np.ndarray:
-        last, before = to_centres(self._boxes if camera is None else under_camera(self._boxes, camera))
-        offsets = last - before
-        steps = self._predict(last, offsets, self._fps) if len(last) else offsets
-        offsets = offsets + (steps - offsets) * self._newest_share
-        steps = steps * seconds * self._fps
-        steps[:, 2:] = np.maximum(steps[:, 2:], -last[:, 2:] / 2)
-        self._boxes = to_corners(np.stack([last + steps, last + steps - offsets]))
+        if camera is not None:
+            self._boxes = under_camera(self._boxes, camera)
+        now, seen, before = to_centres(self._boxes)
+        steps = self._predict(now, seen - before, self._fps) * (seconds * self._fps) if len(now) else now
+        steps[:, 2:] = np.maximum(steps[:, 2:], -now[:, 2:] / 2)
+        self._boxes[0] = to_corners(now + steps)
+        self._unseen_frames += seconds * self._fps
         return self._boxes[0].copy()
 
-    def correct(self, tracks: np.ndarray, detections: np.ndarray) -> np.ndarray:
-        self._boxes[1, tracks] += (detections[:, :4] - self._boxes[0, tracks]) * (1 - self._newest_share)
-        self._boxes[0, tracks] = detections[:, :4]
-        return detections[:, :4]
+    def correct(self, tracks: np.ndarray, detections: np.ndarray) -> None:
+        (now, seen, before), boxes = self._boxes[:, tracks], detections[:, :4]
+        frames, offsets, share = np.maximum(self._unseen_frames[tracks], 1e-6), seen - before, self._newest_share
+        if self._filtered:
+            trust = np.minimum(detections[:, 4:5], 1) ** 2
+            boxes, share = boxes + (now - boxes) * (1 - BOX_GAIN * trust) ** frames, share * trust
+        # What a track has covered in a gap is shared among the gap's frames.
+        offsets += ((boxes - seen) / frames - offsets) * (1 - (1 - share) ** frames)
+        self._boxes[:, tracks], self._unseen_frames[tracks] = (boxes, boxes, boxes - offsets), 0
 
     def start(self, detections: np.ndarray) -> None:
-        self._boxes = np.concatenate([self._boxes, np.stack([detections[:, :4]] * 2)], axis=1)
+        self._boxes = np.concatenate([self._boxes, np.stack([detections[:, :4]] * 3)], axis=1)
+        self._unseen_frames = np.pad(self._unseen_frames, ((0, len(detections)), (0, 0)))
 
     def keep(self, indices: np.ndarray) -> None:
-        self._boxes = self._boxes[:, indices]
+        self._boxes, self._unseen_frames = self._boxes[:, indices], self._unseen_frames[indices]
 
 
 def newest_share(frames: int) -> float:
@@ -102,7 +116,7 @@ def newest_share(frames: int) -> float:
 
 @dataclass
 class TwoStageAssociation:
-    """See `Association`.
+    """See `Association`. It reports the detections' own boxes, whichever way it predicts.
 
     Args:
         refind: From T lost tracks' (T, HISTORY_ROWS, 5) rows `t x y w h` and (N, 5) detections, to (T, N)
@@ -152,7 +166,8 @@ class TwoStageAssociation:
         if not len(seen):
             return seen, found, np.zeros((0, 4))
         self._history[seen] = np.concatenate([self._history[seen, 1:], self._timed(detections[found])[:, None]], axis=1)
-        return seen, found, self.motion.correct(seen, detections[found])
+        self.motion.correct(seen, detections[found])
+        return seen, found, detections[found, :4]
 
     def _refind(self, tracks: TrackTable, detections: np.ndarray, allowed: np.ndarray, partners: np.ndarray) -> None:
         """Give lost tracks their `partners` among the detections that are left, surest pair first."""
