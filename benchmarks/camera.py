@@ -12,7 +12,8 @@ import cv2
 import numpy as np
 import trackers
 
-from benchmarks.tracking import Ours, hota, run_online
+from benchmarks.conditions import Trial, hota
+from benchmarks.tracking import Ours, run_online
 from utopia.pipeline.observations import observe
 from utopia.pipeline.sources import open_sources
 from utopia.tracking.camera import CameraEstimator
@@ -53,8 +54,8 @@ def main() -> None:
     for name, motion in cameras.items():
         clip, scores = Clip(detections, np.array(motion), sequence.fps), []
         for part in sequence, sequence.half("second"):
-            frames, _ = run_online(Ours(sequence.fps, None), clip.cut(part.first - 1, part.last))
-            scores.append(hota({part: frames}, decimals=2))
+            trial = Trial(part, clip.cut(part.first - 1, part.last))
+            scores.append(f"{hota([trial], [run_online(Ours(sequence.fps, None), trial.clip)[0]]):.2f}")
         cost = f", {1000 * seconds[name] / len(detections):.1f} ms a frame" if name in estimators else ""
         print(f"{name}: {' / '.join(scores)}{cost}")
 

@@ -117,7 +117,9 @@ class TrackWindows(_LabelledSamples):
         boxes[:count], offsets[:count] = past[-1], np.tensordot(self.weights, np.diff(past, axis=0), 1)
         targets[:, :count] = video.seen_from(last, last + gaps, identities)
         present = np.arange(self.slots) < count
-        return dict(boxes=boxes, offsets=offsets, present=present, gaps=gaps, targets=targets, fps=np.float32(video.fps))
+        return dict(
+            boxes=boxes, offsets=offsets, present=present, gaps=gaps, targets=targets, fps=np.float32(video.fps)
+        )
 
 
 class LostTracks(_LabelledSamples):
