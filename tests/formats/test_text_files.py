@@ -96,9 +96,8 @@ def test_a_bad_row_is_named_with_its_file_line_and_cause(file, row, cause, after
     ("content", "cause"),
     [
         ("l,1,0,0,5,5,1\n" + CLEAN, "line 1: 'l' in column 1"),
-        ("id,frame,left,top,width,height,score\n" + CLEAN, "calls column 1 'id'"),
-        ("frame,id,x1,y1,x2,y2,score\n" + CLEAN, "calls column 5 'x2'"),
-        ("," + HEADER + "0,1,7,10,20,30,40,1\n", "calls column 2 'frame'"),
+        ("id,frame,a,b,c,d,score\n" + CLEAN, "does not say which columns hold the box"),
+        ("frame,x1,y1,x2,y2,s\n1,0,0,5,5,0.5\n", "does not say which columns hold the score"),
         ("1,1,0,0,5,5,1,0\n1,2,0,0,5,5,1,2\n", "line 1: class 0 is outside the range 1 to"),
         ("1,-1,0,0,5,5,1\n1,-1,9,9,5,5,1\n", "Are these detections"),
         ("1;1;0;0;5;5;0,5\n1;2;1.686;0;5;5;0,5\n", "line 2: the point in 1.686 may mark decimals or thousands"),

@@ -1,8 +1,32 @@
 """Parsing the option values that several commands share."""
 
+import os
 import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import BadParameter, Option
 
 from utopia.errors import UtopiaError
+
+Columns = Annotated[
+    str | None,
+    Option(
+        "--columns",
+        metavar="NAME,...",
+        help="The columns of the file of boxes, in place of a header, such as frame,id,x1,y1,x2,y2,percent.",
+    ),
+]
+
+
+def output_path(text: str) -> Path:
+    """An output's path. One that ends in a slash is made a folder, since `Path` would forget the slash."""
+    if str(text).endswith(("/", os.sep)):
+        try:
+            Path(text).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise BadParameter(f"cannot make the folder {text}: {error.strerror}.") from None
+    return Path(text)
 
 
 def parse_frames(text: str | None) -> tuple[int | None, int | None]:

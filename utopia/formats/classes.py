@@ -8,15 +8,19 @@ from utopia.errors import UtopiaError
 _SYNONYMS = {"person": "pedestrian", "pedestrian": "person"}
 
 
+def find_class(name: str, known: Sequence[str]) -> int | None:
+    """A name's place in `known`. Case is ignored, and a person is a pedestrian."""
+    lowered = [each.lower() for each in known]
+    return next((lowered.index(each) for each in (name.lower(), _SYNONYMS.get(name.lower())) if each in lowered), None)
+
+
 def class_indices(names: Iterable[str], known: Sequence[str], owner: str) -> list[int]:
-    """Each name's place in `known`, the classes of `owner`. Case is ignored, and a person is a pedestrian."""
-    index_of = {name.lower(): index for index, name in enumerate(known)}
-    with_synonyms = {_SYNONYMS[name]: index for name, index in index_of.items() if name in _SYNONYMS} | index_of
+    """Each name's place in `known`, the classes of `owner`."""
     indices = []
     for name in names:
-        if name.lower() not in with_synonyms:
-            close = difflib.get_close_matches(name.lower(), index_of, 1)
+        if (index := find_class(name, known)) is None:
+            close = difflib.get_close_matches(name.lower(), [each.lower() for each in known], 1)
             hint = f" Did you mean {close[0]!r}?" if close else ""
             raise UtopiaError(f"There is no class {name!r} in {owner}.{hint} Choose from: {', '.join(known)}.")
-        indices.append(with_synonyms[name.lower()])
+        indices.append(index)
     return indices

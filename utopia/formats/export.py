@@ -13,6 +13,8 @@ from utopia.formats.seqinfo import SEQINFO, SequenceInfo, format_seqinfo
 from utopia.formats.tables import format_rows
 from utopia.rows import Rows
 
+ZIP_SIGNATURE = b"Written by UTOPIA"  # a zip's comment, by which we know the ones that we may replace
+
 
 def write_sequence(
     folder: str | Path,
@@ -55,6 +57,7 @@ def write_cvat(path: str | Path, rows: Rows, class_names: Sequence[str]) -> None
 def write_zip(path: str | Path, files: Iterable[tuple[str, str]]) -> None:
     """Write (name, text) pairs as a zip."""
     with atomic_path(path) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.comment = ZIP_SIGNATURE
         for name, text in files:
             archive.writestr(name, text)
 

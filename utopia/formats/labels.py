@@ -75,12 +75,14 @@ def read_class_names(label_file: Path, rules: Rules) -> tuple[str, ...]:
     return names
 
 
-def read_labels(path: Path, rules: Rules, length: int | None, image_numbers: list[int] | None = None) -> Labels:
+def read_labels(
+    path: Path, rules: Rules, length: int | None, image_numbers: list[int] | None = None, size: tables.Size = None
+) -> Labels:
     """Read a label file for a video of `length` frames, if that is known.
 
     CVAT names a frame by its image's name where that is a number: `image_numbers` lists those names in order.
     """
-    table = tables.read_box_table(path, wanted=tables.VISIBILITY + 1)
+    table = tables.read_box_table(path, size, class_names=read_class_names(path, rules))
     rows = _cvat_rows(table, length, image_numbers) if rules == CVAT else _mot_rows(table, length)
     if rules.distractors and len(rows) and not tables.has_classes(table):
         rules = MOT15

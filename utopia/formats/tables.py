@@ -1,53 +1,95 @@
 """MOTChallenge text: `frame,id,left,top,width,height,score,class,...`, for results and detections."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from utopia.errors import UtopiaError
-from utopia.formats.atomic import atomic_path
+from utopia.formats.atomic import atomic_path, is_stream
+from utopia.formats.classes import find_class
+from utopia.formats.columns import CLASS, FRAME, HEIGHT, ID, LEFT, SCORE, TENTH, TOP, VISIBILITY, WIDTH, Columns
 from utopia.formats.limits import MAX_BOXES_PER_FRAME, MAX_CLASSES, MAX_FRAME_NUMBER, MAX_IDENTITY
-from utopia.formats.text import Table, joined, read_blocks
+from utopia.formats.text import Selection, Table, is_number, joined, read_blocks, read_text
 from utopia.rows import Rows
 
 __all__ = ["Rows", "read_detections", "read_results", "write_results"]
 
-FRAME, ID, LEFT, TOP, WIDTH, HEIGHT, SCORE, CLASS, VISIBILITY = range(9)
-_USUAL_NAMES = {
-    FRAME: ("frame", "frame_id", "frame_index"),
-    ID: ("id", "track_id", "target_id"),
-    LEFT: ("left", "bb_left", "bbox_left", "x1", "xmin"),
-    TOP: ("top", "bb_top", "bbox_top", "y1", "ymin"),
-    WIDTH: ("width", "bb_width", "bbox_width", "w"),
-    HEIGHT: ("height", "bb_height", "bbox_height", "h"),
-    SCORE: ("score", "conf", "confidence"),
-}
-_OTHER_BOX_NAMES = {"x2", "y2", "xmax", "ymax", "right", "bottom", "cx", "cy"}
+Size = tuple[int, int] | None
 
 
-def read_results(path: str | Path, last_frame: int | None = None) -> Rows:
-    """Read a tracker's output, in frame order. Rows after `last_frame`, the video's end, are an error."""
-    return results_of(read_box_table(path), last_frame)
+def read_results(
+    path: str | Path,
+    last_frame: int | None = None,
+    size: Size = None,
+    columns: str | None = None,
+    class_names: Sequence[str] | None = None,
+) -> Rows:
+    """Read a tracker's output, in frame order.
+
+    Args:
+        last_frame: the video's end. Rows after it are an error.
+        size: the frames' (width, height), for boxes that are fractions of it.
+        columns: names with commas between them, in place of a header.
+        class_names: the order in which to number classes that the file gives as words. By default, as they come.
+    """
+    return results_of(read_box_table(path, size, columns, class_names), last_frame)
 
 
-def read_detections(path: str | Path, last_frame: int | None = None) -> Rows:
-    """Read detections, in frame order. Column 2 is not an identity, so every id is -1."""
-    table = read_box_table(path)
+def read_detections(
+    path: str | Path,
+    last_frame: int | None = None,
+    size: Size = None,
+    columns: str | None = None,
+    class_names: Sequence[str] | None = None,
+) -> Rows:
+    """As `read_results`, with every id -1. Scores must be from 0 to 1."""
+    table = joined(_box_blocks(path, size, columns, class_names, are_detections=True))
     return replace(rows_of(table, last_frame), classes=_classes(table)).by_frame()
 
 
-def detection_blocks(path: str | Path, last_frame: int | None = None) -> Iterator[Rows]:
+def detection_blocks(
+    path: str | Path,
+    last_frame: int | None = None,
+    size: Size = None,
+    columns: str | None = None,
+    class_names: Sequence[str] | None = None,
+) -> Iterator[Rows]:
     """`read_detections` in parts, which follow the file's order."""
     sample = None
-    for block in _box_blocks(path, CLASS + 1):
+    for block in _box_blocks(path, size, columns, class_names, are_detections=True):
         # What column 8 holds is judged on the whole file, so each part is read beside the first that can tell.
         beside = joined([sample, block]) if sample else block
         kept = slice(len(beside.values) - len(block.values), None)
         yield replace(rows_of(block, last_frame), classes=_classes(beside)[kept]).by_frame()
         if sample is None or not (sample.values[:, CLASS] > 0).any():
             sample = block
+
+
+def write_class_names(path: Path, names: Sequence[str] | None) -> None:
+    """Record the names of a result file's classes beside it, where other programs' readers will not trip on them."""
+    if is_stream(path):
+        return
+    if not names:
+        _names_file(path).unlink(missing_ok=True)
+        return
+    with atomic_path(_names_file(path)) as partial:
+        partial.write_text("".join(f"{name}\n" for name in names), encoding="utf-8", newline="\n")
+
+
+def read_class_names(path: Path, size: Size = None, columns: str | None = None) -> tuple[str, ...] | None:
+    """The names of the classes in a file of results or detections, if it has words for them or we wrote it."""
+    words: tuple[str, ...] = ()
+    for block in _box_blocks(path, size, columns) if path.is_file() else ():  # a pipe can be read only once
+        if not (words := block.words):
+            break
+    if words or not _names_file(path).is_file():
+        return words or None
+    return tuple(filter(None, map(str.strip, read_text(_names_file(path)).split("\n")))) or None
+
+
+def _names_file(path: Path) -> Path:
+    return path.with_name(f"{path.name}.classes")
 
 
 def write_results(path: str | Path, rows: Rows | Iterable[Rows], several_classes: bool = False) -> None:
@@ -69,21 +111,51 @@ def format_rows(rows: Rows, tail_format: str, *tail: np.ndarray) -> Iterable[str
     return (line % tuple(row.tolist()) for row in np.column_stack([rows.frames, rows.ids, corners, sizes, *tail]))
 
 
-def read_box_table(path: str | Path, wanted: int = CLASS + 1) -> Table:
-    """Read a file of boxes. Columns go by position, so a header that puts them elsewhere is an error."""
-    return joined(_box_blocks(path, wanted))
+def read_box_table(
+    path: str | Path, size: Size = None, columns: str | None = None, class_names: Sequence[str] | None = None
+) -> Table:
+    """A file of boxes, in MOTChallenge's columns and in pixels. The arguments are as for `read_results`."""
+    return joined(_box_blocks(path, size, columns, class_names))
 
 
-def _box_blocks(path: str | Path, wanted: int) -> Iterator[Table]:
-    for table in read_blocks(path, SCORE + 1, wanted):
-        for position, name in enumerate(table.header):
-            usual = next((column for column, names in _USUAL_NAMES.items() if name in names), position)
-            if position <= SCORE and (usual != position or name in _OTHER_BOX_NAMES):
-                raise UtopiaError(
-                    f"{path}: the header calls column {position + 1} {name!r}. "
-                    "The columns must be frame, id, left, top, width, height, score, in that order."
-                )
+def _box_blocks(
+    path: str | Path,
+    size: Size,
+    given: str | None,
+    class_names: Sequence[str] | None = None,
+    are_detections: bool = False,
+) -> Iterator[Table]:
+    columns, scale = Columns(()), None
+
+    def select(headers: list[list[str]], first_row: list[str]) -> Selection:
+        nonlocal columns
+        columns = Columns.of(Path(path), headers, first_row, given)
+        at = columns.places[CLASS]
+        is_worded = at is not None and any(text and not is_number(text) for text in first_row[at : at + 1])
+        return Selection(columns.places, columns.required, at if is_worded else None)
+
+    for table in read_blocks(path, select):
+        values = table.values
+        columns.convert(values)
+        scale = columns.pixels_per_unit(table, size) if scale is None else scale
+        values[:, LEFT:SCORE] *= scale
+        if are_detections:
+            if (values[:, SCORE] == -1).all():  # the filler of a detector that gives no scores
+                values[:, SCORE] = 1
+            columns.refuse_other_scale(table)
+        if table.words and class_names:
+            _number_by(class_names, table)
         yield table
+
+
+def _number_by(class_names: Sequence[str], table: Table) -> None:
+    """Count the table's classes through `class_names`, and not through its own words."""
+    own = table.values[:, CLASS].copy()
+    for number, word in enumerate(table.words, 1):
+        if (index := find_class(word, class_names)) is None:
+            table.refuse(own == number, CLASS, f"the class {word[:40]!r} is not one of {', '.join(class_names)}.")
+        else:
+            table.values[own == number, CLASS] = index + 1
 
 
 def results_of(table: Table, last_frame: int | None) -> Rows:
@@ -122,9 +194,11 @@ def refuse_repeated_ids(table: Table, rows: Rows, checked: np.ndarray) -> None:
 
 def has_classes(table: Table) -> bool:
     """Whether column 8 holds classes. It may instead be a filler or, as in MOT15, a world coordinate."""
-    values = table.values[:, CLASS]
-    values = values[values != -1]
-    return bool((values > 0).any() and (values == np.rint(values)).mean() >= 0.5)
+    values = table.values[table.values[:, CLASS] != -1]
+    classes, ninth = values[:, CLASS], values[:, VISIBILITY]
+    # Column 9 is otherwise a filler, a visibility, or VisDrone's grade of truncation.
+    is_place = (values[:, TENTH] != -1).any() and ((ninth < -1) | (ninth > 2)).any()
+    return bool((classes > 0).any() and (classes == np.rint(classes)).mean() >= 0.5 and not is_place)
 
 
 def _classes(table: Table) -> np.ndarray:
