@@ -9,5 +9,5 @@ setup(
         *(f"utopia.configs.{name}" for name in find_namespace_packages("configs")),
     ],
     package_dir={"utopia": "utopia", "utopia.configs": "configs"},
-    package_data={"": ["*.html", "*.json", "*.npz", "*.safetensors"]},
+    package_data={"": ["*.css", "*.html", "*.js", "*.json", "*.npz", "*.safetensors", "*.svg"]},
 )

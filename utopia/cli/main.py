@@ -13,6 +13,7 @@ from utopia.cli.draw import draw
 from utopia.cli.errors import plain_errors
 from utopia.cli.evaluate import evaluate
 from utopia.cli.export import export, submit
+from utopia.cli.label import label
 from utopia.cli.track import track
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -29,6 +30,7 @@ def utopia() -> None:
 COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo,
     "track": track,
+    "label": label,
     "adapt": adapt,
     "eval": evaluate,
     "draw": draw,

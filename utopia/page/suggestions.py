@@ -1,0 +1,59 @@
+"""Choosing the frames that are worth a user's time."""
+
+from collections.abc import Callable, Collection, Iterable
+from typing import TypeVar
+
+import cv2
+import numpy as np
+from rich.console import Console
+from rich.progress import track
+from scipy.cluster.hierarchy import fcluster, linkage
+
+from utopia.formats.labelled_video import Sequence
+from utopia.page.proposals import Proposer
+
+SUGGESTED = 8
+SAMPLED = 48  # frames from across the video, among which the suggestions are found
+SHOWN_TO_MODEL = 24
+THUMBNAIL = (96, 64)
+BLANK_CONTRAST = 2  # grey levels; a frame with less, such as the black one of a fade, shows nothing
+T = TypeVar("T")
+
+
+def suggest_frames(sequence: Sequence, proposer: Proposer | None, done: Collection[int]) -> list[int]:
+    """A few frames that differ, in order. With a model, those that are not done, the least sure first."""
+    numbers = np.unique(np.linspace(sequence.first, sequence.last, SAMPLED).round().astype(int)).tolist()
+    if proposer:
+        numbers = [number for number in numbers if number not in done]
+    thumbnails = _each(sequence, numbers, "Choosing frames", lambda _, image: _thumbnail(image))
+    if proposer is None:
+        return differing(thumbnails, SUGGESTED)
+    doubts = _each(sequence, differing(thumbnails, SHOWN_TO_MODEL), "Asking the model", proposer.doubt)
+    return sorted(doubts, key=lambda number: -doubts[number])[:SUGGESTED]
+
+
+def differing(thumbnails: dict[int, np.ndarray], count: int) -> list[int]:
+    """The numbers of up to `count` frames: the most typical of each group of frames that look alike."""
+    shown = [number for number, pixels in thumbnails.items() if np.ptp(pixels, axis=0).max() > BLANK_CONTRAST]
+    numbers = np.array(shown or list(thumbnails))
+    if len(numbers) < 2:
+        return numbers.tolist()
+    looks = np.array([thumbnails[number].ravel() for number in numbers], np.float32)
+    groups = fcluster(linkage(looks, "ward"), count, "maxclust")
+    chosen = []
+    for group in np.unique(groups):
+        members = looks[groups == group]
+        chosen.append(int(numbers[groups == group][np.square(members - members.mean(axis=0)).sum(axis=1).argmin()]))
+    return sorted(chosen)
+
+
+def _thumbnail(image: np.ndarray) -> np.ndarray:
+    """(P, 3) colours."""
+    return cv2.resize(image, THUMBNAIL, interpolation=cv2.INTER_AREA).reshape(-1, 3)
+
+
+def _each(sequence: Sequence, numbers: list[int], task: str, look: Callable[[int, np.ndarray], T]) -> dict[int, T]:
+    console = Console(stderr=True)
+    frames: Iterable[tuple[int, np.ndarray]] = sequence.some_frames(numbers)
+    frames = track(frames, task, len(numbers), console=console, transient=True, disable=not console.is_terminal)
+    return {number: look(number, image) for number, image in frames}
