@@ -4,7 +4,7 @@ from mmdet.registry import MODELS
 
 from utopia.datasets import pairs, toy
 from utopia.engine import hooks, runner, testing, training
-from utopia.models import assigner, backbone, heads, utopia
+from utopia.models import assigner, backbone, heads, mmdet_trackers, utopia
 
 __all__ = [
     "MODELS",
@@ -12,6 +12,7 @@ __all__ = [
     "backbone",
     "heads",
     "hooks",
+    "mmdet_trackers",
     "pairs",
     "runner",
     "testing",

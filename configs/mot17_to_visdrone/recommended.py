@@ -1,4 +1,4 @@
-# Our recipe: oca_opa with pasted copies, longer gaps for OPA, refined boxes, and motion beside appearance.
+# oca_opa with pasted copies, longer gaps for OPA, refined boxes, and motion beside appearance.
 _base_ = "oca_opa.py"
 
 model = dict(target_pastes=24, network=dict(refinements=1))

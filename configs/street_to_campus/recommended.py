@@ -1,4 +1,4 @@
-# Our recipe: oca_opa with pasted copies, longer gaps for OPA, refined boxes, and motion beside appearance.
+# oca_opa with pasted copies, longer gaps for OPA, refined boxes, and motion beside appearance.
 _base_ = "oca_opa.py"
 
 # Copies raise all scores, and clutter that stays out of the loss rises with them. So more of it counts as background.

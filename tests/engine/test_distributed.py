@@ -1,11 +1,13 @@
 import json
 import socket
 import sys
+from unittest.mock import Mock
 
 import pytest
 import torch
 
 from utopia.datasets.pairs import Draw
+from utopia.errors import UtopiaError
 from utopia.models.checkpoints import read_checkpoint
 
 CONFIG = "configs/toy/oca_opa.py"
@@ -107,3 +109,25 @@ def test_two_ranks_give_the_results_of_one_process(toy, trained, tmp_path, fake_
     results = sorted((tmp_path / "one/results").iterdir())
     assert len(results) == videos
     assert all(each.read_text() == (tmp_path / "two/results" / each.name).read_text() for each in results)
+
+
+@pytest.mark.parametrize(
+    ("complaint", "gpus", "visible", "stops"),
+    [
+        ("The NVIDIA driver on your system is too old (found version 12020). Please update", 0, None, True),
+        ("Unexpected error from cudaGetDeviceCount(). Error 803", 8, "0,1", True),
+        ("The NVIDIA driver on your system is too old (found version 12020). Please update", 0, "", False),
+        ("Found no NVIDIA driver on your system. Please check", 0, None, False),
+    ],
+)
+def test_a_launch_on_gpus_that_torch_cannot_use_stops(toy, tmp_path, monkeypatch, complaint, gpus, visible, stops):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr(torch.cuda, "init", Mock(side_effect=RuntimeError(complaint)))
+    monkeypatch.setattr(torch.distributed, "init_process_group", Mock(side_effect=InterruptedError("on CPUs")))
+    with pytest.raises(UtopiaError if stops else InterruptedError, match=complaint[:30] if stops else "on CPUs"):
+        toy.runner("aug", tmp_path, launcher="pytorch")

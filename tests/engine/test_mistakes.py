@@ -26,6 +26,10 @@ from utopia.errors import UtopiaError
         ("train_dataloader.batch_size", 0, "1 or more"),
         ("train_dataloader.dataset.target_mode", "unused", "does not fit model.loss_weights"),
         ("test_evaluator.rules", "bogus", "no rules called 'bogus'"),
+        ("val_cfg.type", "ValLoop", "nothing to validate on"),
+        ("val_dataloader.videos", [{"path": "no/such/folder"}], "no/such/folder does not exist"),
+        ("default_hooks.checkpoint.save_best", "HOTA", "needs scores to compare"),
+        ("default_hooks.checkpoint.save_best", "hota", "choose from HOTA"),
         ("load_from", "nothing.pth", "no checkpoint at nothing.pth"),
     ],
 )

@@ -14,7 +14,7 @@ from utopia.datasets.toy import toy_video, toy_videos
 from utopia.engine.runner import build_runner, load_config
 from utopia.models.checkpoints import read_checkpoint
 from utopia.plugin import MODELS
-from utopia.study.runs import ARMS
+from utopia.study.runs import ARMS, CONTROLLED, _burn_in_settings
 
 CONFIGS = Path(__file__).resolve().parents[2] / "configs"
 SCENARIOS = sorted(path.parent.name for path in CONFIGS.glob("*/scenario.py"))
@@ -64,10 +64,10 @@ def test_every_arm_builds_and_differs_from_the_others_only_in_its_switches(scena
     rest = []
     for arm in ARMS:
         config = load_config(CONFIGS / scenario / f"{arm}.py")
-        with DefaultScope.overwrite_default_scope("mmdet"), torch.device("meta"):
+        with DefaultScope.overwrite_default_scope("mmdet"), torch.device("cpu" if "toy" in scenario else "meta"):
             model = MODELS.build(config.model)
         assert model.student.track_head.embed_head.fc_embed.out_features == 512
-        if arm == "recommended":
+        if arm.startswith("recommended"):
             continue
         assert bool(model.weights.plan) == bool(model.weights.target_association) == arm.endswith("opa")
         assert bool(model.weights.agreement) == arm.startswith("oca")
@@ -77,6 +77,23 @@ def test_every_arm_builds_and_differs_from_the_others_only_in_its_switches(scena
         del config.model["loss_weights"]
         rest.append(config.to_dict() | {"work_dir": None})
     assert all(each == rest[0] for each in rest)
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_the_controls_have_all_of_the_recommended_arm_but_its_use_of_the_target(scenario):
+    low, own, high = (load_config(CONFIGS / scenario / f"{arm}.py", {"work_dir": ""}) for arm in CONTROLLED[1])
+    assert _burn_in_settings(low) == _burn_in_settings(own) == _burn_in_settings(high)
+    assert low.model.pop("source_pastes") == own.model.target_pastes > 0 and not low.model.pop("paste_in_burn_in")
+    for control, arm in ((low, "aug"), (high, "sup_opa")):
+        plain = load_config(CONFIGS / scenario / f"{arm}.py")
+        assert {
+            name: weight for name, weight in control.model.loss_weights.items() if weight
+        } == plain.model.loss_weights
+        assert control.train_dataloader.dataset.target_mode == plain.train_dataloader.dataset.get(
+            "target_mode", "unused"
+        )
+        control.model.loss_weights, control.train_dataloader.dataset.target_mode = own.model.loss_weights, "unlabelled"
+        assert control.to_dict() | {"losses": None} == own.to_dict() | {"losses": None}
 
 
 @pytest.mark.parametrize(
@@ -140,7 +157,7 @@ def test_the_papers_schedule_follows_the_target_and_the_batch(toy, tmp_path, bat
 def test_the_manuals_own_scenario_trains_and_is_scored(tmp_path):
     configs = shutil.copytree(CONFIGS, tmp_path / "configs")
     shop = shutil.copytree(configs / "street_to_night", configs / "shop")
-    (snippet,) = re.findall(r"```python\n(.*?)```", (CONFIGS.parent / "docs/configs.md").read_text("utf-8"), re.DOTALL)
+    snippet, _ = re.findall(r"```python\n(.*?)```", (CONFIGS.parent / "docs/configs.md").read_text("utf-8"), re.DOTALL)
     (shop / "scenario.py").write_text(snippet)
     toy_videos(tmp_path / "labelled", "day", 0, 1, 4)
     toy_videos(tmp_path / "new", "night", 0, 1, 4)

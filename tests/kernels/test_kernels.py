@@ -4,6 +4,7 @@ import os
 import platform
 import subprocess
 import sys
+import threading
 
 import pytest
 import torch
@@ -71,6 +72,15 @@ def test_frames_shared_among_cores_come_back_in_order_with_the_plain_result():
     results = map_on_cores(torch.no_grad()(conv.forward), frames, torch.device("cpu"))
     torch.testing.assert_close(torch.cat([*results]), expected, rtol=1e-3, atol=1e-4)
     assert torch.get_num_threads() == threads
+
+
+@pytest.mark.parametrize(("device", "expected"), [("cuda", 3), ("cuda:2", 2)])
+def test_a_worker_uses_the_callers_gpu(monkeypatch, device, expected):
+    current = threading.local()
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: getattr(current, "index", 0))
+    monkeypatch.setattr(torch.cuda, "set_device", lambda index: setattr(current, "index", index))
+    torch.cuda.set_device(3)
+    assert [*map_on_cores(lambda _: torch.cuda.current_device(), range(3), torch.device(device))] == [expected] * 3
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's allocator is tuned")

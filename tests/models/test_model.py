@@ -1,17 +1,22 @@
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 import torchvision
-from mmdet.structures.bbox import bbox_overlaps
 from mmengine.runner import set_random_seed
 from safetensors.torch import save_file
 
+from utopia.datasets.domain import objects_of
 from utopia.datasets.pairs import Draw
+from utopia.datasets.toy import toy_video
+from utopia.datasets.views import plain_view, warp
 from utopia.errors import UtopiaError
 from utopia.models import backbone, heads
+from utopia.models.agreement import agreement_loss
 from utopia.models.checkpoints import read_checkpoint
+from utopia.models.pasting import paste_same_copies
 from utopia.structures import Objects
 
 TRUNK = {"backbone", "neck"}
@@ -103,6 +108,46 @@ def test_deleting_the_targets_labels_changes_nothing_unless_they_are_used(toy, t
         weights_after("sup", "supervised")
 
 
+def test_a_supervised_arm_gets_the_target_pictures_of_the_others_whatever_the_identities(toy, tmp_path):
+    changes = dict(data_root=str(tmp_path / "data"), train_dataloader__dataset__target__max_gap=5)
+
+    def targets(arm):
+        dataset = toy.runner(arm, tmp_path, **changes).train_dataloader.dataset
+        return [frame for index in range(12) for frame in dataset[Draw(0, index, True)].target]
+
+    unlabelled = targets("oca")
+    (labels,) = tmp_path.glob("data/day-000-12/gt/gt.txt")
+    rows = [line.split(",") for line in labels.read_text().splitlines()]
+    # No identity lasts beyond two frames, so identities would allow few of the pairs.
+    labels.write_text("".join(",".join([n, str(int(n) // 2 * 10 + int(i)), *rest]) + "\n" for n, i, *rest in rows))
+    for frame, expected in zip(targets("sup"), unlabelled, strict=True):
+        assert torch.equal(frame.views[0].image, expected.views[0].image) and len(frame.objects.boxes)
+
+
+def test_both_views_of_a_frame_get_the_same_copies():
+    (image,), rows = toy_video("day", 0, 1)
+    window, objects = plain_view(image), objects_of(rows, rows[:0])
+    views = [window, warp(window, np.array([[-1.0, 0, 192], [0, 1, 0]]), (192, 128))]
+    torch.manual_seed(0)
+    (first, labels, donors), (mirrored, others, _) = paste_same_copies(views, [v.place(objects) for v in views], 12)
+    assert len(donors) > 3 and not torch.equal(first.image, window.image)
+    assert (first.image.int() - mirrored.image.flip(1)).abs().max() <= 1
+    assert torch.equal(labels.ids, others.ids)
+    assert agreement_loss((labels.boxes, others.boxes), views) < 1e-4
+
+
+def test_the_model_pastes_alike_into_the_key_views_and_can_wait_for_the_burn_in_to_end(toy, tmp_path):
+    changes = dict(model__source_pastes=8, model__paste_in_burn_in=False, train_dataloader__dataset__views=[])
+    runner, seen = toy.runner("oca", tmp_path, **changes), []
+    runner.model.student.register_forward_pre_hook(lambda _, images: seen.append(images[0]))
+    for adapting in (False, True):
+        model, samples = model_and_samples(runner, adapting)
+        losses_of(model, samples)
+    plain, pasted = seen[:2]
+    assert torch.equal(plain[::3], torch.stack([each.source[0].views[0].image for each in samples]))
+    assert (pasted[::3].int() - pasted[1::3]).abs().max() <= 1 and not torch.equal(pasted, plain)
+
+
 def test_bfloat16_losses_are_close_to_float32(toy, trained, tmp_path):
     values = []
     for precision in ("float32", "bfloat16"):
@@ -140,6 +185,8 @@ def test_mmcvs_roi_align_is_served_with_torchvisions_values_and_gradients():
 
 
 def test_the_fast_routes_give_the_gradients_of_torchs_and_mmdets_own(toy, trained, tmp_path, monkeypatch):
+    from mmdet.structures.bbox import bbox_overlaps
+
     model, samples = model_and_samples(toy.runner("sup_opa", tmp_path, load_from=str(trained)))
     # Rounding may reorder the proposals, and so change which are sampled.
     head, proposals = model.student.detector.rpn_head, {}

@@ -87,6 +87,7 @@ class Domain:
         labelled: whether to read the labels. If not, no label file is opened.
         max_gap: the most frames between the two of a pair.
         max_seconds: the same as a time, in its place.
+        guided: whether the labels choose frames and windows. If not, these are as without labels, and no box has an id.
     """
 
     def __init__(
@@ -97,10 +98,12 @@ class Domain:
         labelled: bool,
         max_gap: int = 1,
         max_seconds: float | None = None,
+        guided: bool = True,
     ) -> None:
         self.sequences = open_videos(videos)
         self.window, self.max_gap, self.max_seconds = Window(**window), max_gap, max_seconds
         self.labels = [sequence.with_classes(classes).labels() for sequence in self.sequences] if labelled else None
+        self.guided = labelled and guided
         self.starts = np.cumsum([0] + [len(sequence.numbers) for sequence in self.sequences])
         self._order: tuple[tuple[int, int] | None, np.ndarray] = (None, np.zeros(0))
 
@@ -116,14 +119,15 @@ class Domain:
     def _objects(self, video: int, number: int) -> Objects | None:
         if self.labels is None:
             return None
-        return objects_of(self.labels[video].objects.at(number), self.labels[video].ignored.at(number))
+        objects = objects_of(self.labels[video].objects.at(number), self.labels[video].ignored.at(number))
+        return objects if self.guided else replace(objects, ids=torch.full_like(objects.ids, -1))
 
     def _nearby(self, video: int, number: int, rng: Generator) -> int:
-        """Another frame, which has one of this one's identities if there are labels. Failing that, this one."""
+        """Another frame, which has one of this one's identities if the labels guide. Failing that, this one."""
         sequence = self.sequences[video]
         gap = self.max_gap if self.max_seconds is None else max(1, round(self.max_seconds * sequence.fps))
         near = np.arange(max(sequence.first, number - gap), min(sequence.last, number + gap) + 1)
-        if self.labels:
+        if self.labels and self.guided:
             rows = self.labels[video].objects.between(near[0], near[-1])
             near = np.unique(rows.frames[np.isin(rows.ids, rows.at(number).ids)])
         return int(rng.choice(near[near != number] if len(near) > 1 else [number]))
@@ -139,7 +143,7 @@ class Domain:
         images.append(images[0] if numbers[1] == key else sequence.read_frame(numbers[1]))
         objects = [self._objects(video, number) for number in numbers]
         size, boxes = np.array(images[0].shape[1::-1]), [None, None]
-        if objects[0] and objects[1] and len(objects[0].ids):
+        if self.guided and objects[0] and objects[1] and len(objects[0].ids):
             identity = objects[0].ids[rng.integers(len(objects[0].ids))]
             boxes = [next(iter(each.boxes[each.ids == identity].numpy()), None) for each in (objects[0], objects[1])]
         first = self.window.draw(size, boxes[0], rng)

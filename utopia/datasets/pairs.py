@@ -51,7 +51,8 @@ class DomainPairs(Dataset[Sample]):
         self.source = Domain(**source, classes=classes, labelled=True)
         if target is None and target_mode != "unused":
             raise UtopiaError(f"target_mode is '{target_mode}', and there is no target. Give its videos.")
-        self.target = Domain(**target, classes=classes, labelled=target_mode == "labelled") if target else self.source
+        labelled = target_mode == "labelled"
+        self.target = Domain(**target, classes=classes, labelled=labelled, guided=False) if target else self.source
         self.target_mode, self.key_views = target_mode, key_views
         self.views = ViewSet([[], *views])
         self.teacher_views = ViewSet(teacher_views or views or [[]])
@@ -73,9 +74,7 @@ class DomainPairs(Dataset[Sample]):
         target = []
         for window, objects in self.target.pair(draw.seed, draw.position, target_rng):
             student_views = (self.views.draw(window, target_rng),)
-            if objects is None:
-                target.append(Frame(student_views, None, (window, self.teacher_views.draw(window, target_rng))))
-            else:
-                objects.ids.fill_(-1)
-                target.append(Frame(student_views, objects))
+            # Drawn for labelled frames too, so that every arm gets the same target pictures.
+            teacher_views = (window, self.teacher_views.draw(window, target_rng))
+            target.append(Frame(student_views, objects, teacher_views if objects is None else ()))
         return Sample(source, tuple(target), draw.adapting)

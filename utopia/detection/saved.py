@@ -31,11 +31,17 @@ TRUSTED_TYPES = {
     *("DeltaXYWHBBoxCoder", "StandardRoIHead", "PyramidRoIExtractor", "RoIAlign", "Shared2FCBBoxHead", "nms"),
     *("QuasiDenseTrackHead", "QuasiDenseEmbedHead", "DoubtAssigner", "MaxIoUAssigner", "RandomSampler"),
     *("CombinedSampler", "InstanceBalancedPosSampler", "IoUBalancedNegSampler"),
-    *("CrossEntropyLoss", "L1Loss", "SmoothL1Loss"),
+    *("CrossEntropyLoss", "L1Loss", "SmoothL1Loss", "FocalLoss", "IoULoss", "GIoULoss"),
+    *("RPNHead", "SingleRoIExtractor", "Shared4Conv1FCBBoxHead", "ConvFCBBoxHead", "DetDataPreprocessor"),
+    *("FCOS", "FCOSHead", "DistancePointBBoxCoder", "RetinaNet", "RetinaHead", "PseudoSampler", "SwinTransformer"),
 }
 # These name weights to fetch, which a stored model has no need of.
 FETCHING_KEYS = ("weights", "pretrained", "init_cfg")
 WEIGHTS_NAME = re.compile(r"detector-[0-9a-f]{12}\.safetensors")
+
+
+def _is_numbers(value: Any) -> bool:
+    return all(map(_is_numbers, value)) if isinstance(value, list) else isinstance(value, int | float)
 
 
 def _types(config: Any) -> Iterator[str]:
@@ -43,7 +49,7 @@ def _types(config: Any) -> Iterator[str]:
         yield from (str(config[key]) for key in ("type", "_scope_") if key in config)
         for each in config.values():
             yield from _types(each)
-    elif isinstance(config, list) and not all(isinstance(each, int | float) for each in config):
+    elif isinstance(config, list) and not _is_numbers(config):
         # A list of pairs would become a dict on its way in, with a type that nobody checked.
         yield "a list of more than numbers"
 
@@ -73,7 +79,7 @@ class SavedDetector:
             network, classes, side = _without_fetching(config["network"]), config["classes"], config["short_side"]
             if not (isinstance(classes, list) and all(isinstance(name, str) for name in classes) and classes):
                 raise ValueError("classes must be a list of names")
-            odds = config.get("odds", USUAL_ODDS)
+            odds = config.get("odds", USUAL_ODDS if "roi_head" in network["detector"] else 1.0)
             if not (0 < side <= MAX_IMAGE_SIDE and 0 < odds < math.inf):
                 raise ValueError(f"short_side is {side} and odds is {odds}")
         except (ValueError, LookupError, TypeError, AttributeError, safetensors.SafetensorError) as error:

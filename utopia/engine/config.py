@@ -22,6 +22,10 @@ LOOSE_KEYS = {
     *("rpn", "rpn_proposal", "rcnn", "assigner", "sampler", "allowed_border", "pos_weight", "debug"),
     *("nms_pre", "max_per_img", "nms", "score_thr", "type", "num", "pos_fraction", "neg_pos_ub"),
     *("add_gt_as_proposals", "pos_sampler", "neg_sampler", "floor_thr", "floor_fraction", "num_bins"),
+    *("min_bbox_size", "nms_post", "conf_thr", "topk", "corner_topk", "num_dets", "pos_radius", "max_num_grid"),
+    *("reg_assigner", "initial_assigner", "ga_assigner", "ga_sampler", "initial_epoch", "neg_pos_ratio"),
+    *("dynamic_rcnn", "iou_topk", "beta_topk", "initial_iou", "initial_beta", "alpha", "beta", "isr", "carl", "bias"),
+    *("mask_size", "mask_thr_binary", "center_ratio", "ignore_ratio", "init", "refine"),
 }
 
 
@@ -38,11 +42,12 @@ def _unknown_key(key: str, known: Iterable[str]) -> UtopiaError:
 
 
 def _check_loose_keys(section: Any, path: str) -> None:
-    """Everywhere else, the constructor that receives a key checks it."""
-    if not isinstance(section, Mapping) or path.endswith((".assigner", ".nms")):
+    """Everywhere else, the constructor that receives a key checks it. A key unlike these may be some head's own."""
+    if not isinstance(section, Mapping) or path.endswith(("assigner", ".nms")):
         return
     for key, value in section.items():
-        if key not in LOOSE_KEYS and any(name in path for name in LOOSE_SECTIONS):
+        is_loose = any(name in path for name in LOOSE_SECTIONS)
+        if is_loose and key not in LOOSE_KEYS and difflib.get_close_matches(key, LOOSE_KEYS):
             raise _unknown_key(f"{path}.{key}", LOOSE_KEYS)
         _check_loose_keys(value, f"{path}.{key}")
 

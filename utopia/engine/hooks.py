@@ -1,5 +1,6 @@
 """Hooks that keep a run's last good checkpoint safe."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,13 @@ from mmengine.runner import Runner
 
 from utopia.errors import UtopiaError
 from utopia.formats.atomic import atomic_path
+
+BEST_FILE = "best.json"
+MORE_IS_BETTER = (
+    *("HOTA", "DetA", "AssA", "LocA", "MOTA", "MOTP", "MODA", "IDF1", "IDP", "IDR"),
+    *("Recall", "Precision", "AP50", "mAP", "MT", "TP"),
+)
+LESS_IS_BETTER = ("IDSW", "Frag", "FP", "FN", "ML")
 
 
 def diverged(runner: Runner, what: str) -> UtopiaError:
@@ -33,13 +41,55 @@ class FiniteLossHook(Hook):
 
 @HOOKS.register_module()
 class SafeCheckpointHook(CheckpointHook):
-    """Saves, then points ``last_checkpoint`` at the file, and only then deletes old ones. A kill may come anywhere."""
+    """Saves, then points ``last_checkpoint`` at the file, and only then deletes old ones. A kill may come anywhere.
+
+    ``save_best`` names one or more of the validation's scores, or is "auto" for HOTA. Each one's best checkpoint is
+    kept, and ``best.json`` lists them. ``rule`` is "greater" or "less"; by default it follows from the score's name.
+    """
 
     def __init__(
-        self, interval: int, by_epoch: bool = True, max_keep_ckpts: int = -1, save_optimizer: bool = True
+        self,
+        interval: int,
+        by_epoch: bool = True,
+        max_keep_ckpts: int = -1,
+        save_optimizer: bool = True,
+        save_best: str | list[str] | None = None,
+        rule: str | list[str] | None = None,
     ) -> None:
+        names = [save_best] if isinstance(save_best, str) else list(save_best or ())
+        names = ["HOTA" if name == "auto" else name for name in names]
+        if unknown := [name for name in names if name not in (*MORE_IS_BETTER, *LESS_IS_BETTER)]:
+            raise UtopiaError(f"save_best is '{unknown[0]}'; choose from {', '.join(MORE_IS_BETTER + LESS_IS_BETTER)}.")
+        rule = rule or ["less" if name in LESS_IS_BETTER else "greater" for name in names] or None
         # mmengine's hook would take any other key and ignore it.
-        super().__init__(interval, by_epoch, save_optimizer, max_keep_ckpts=max_keep_ckpts)
+        super().__init__(
+            interval, by_epoch, save_optimizer, max_keep_ckpts=max_keep_ckpts, save_best=names or None, rule=rule
+        )
+
+    def before_train(self, runner: Runner) -> None:
+        super().before_train(runner)
+        if self.save_best and runner.val_loop is None:
+            raise UtopiaError("save_best needs scores to compare. Give val_dataloader.videos.")
+        if runner.iter == 0 and is_main_process():
+            Path(self.out_dir, BEST_FILE).unlink(missing_ok=True)  # an earlier run's
+
+    def _save_best_checkpoint(self, runner: Runner, metrics: dict[str, float]) -> None:
+        """mmengine's deletes the old best first, and keeps the scores where a resumed run of ours would lose them."""
+        if not self.save_best or not is_main_process():
+            return
+        record = Path(self.out_dir, BEST_FILE)
+        best = json.loads(record.read_bytes()) if record.exists() else {}
+        for name in self.key_indicators:
+            old, new = best.get(name), {"score": metrics[name], "file": f"best_{name}_iter_{runner.iter}.pth"}
+            if old and not self.is_better_than[name](new["score"], old["score"]):
+                continue
+            runner.save_checkpoint(self.out_dir, new["file"], save_optimizer=False)
+            best[name] = new
+            with atomic_path(record) as partial:
+                partial.write_text(json.dumps(best, indent=1), encoding="utf-8")
+            if old and old["file"] != new["file"]:
+                record.with_name(old["file"]).unlink(missing_ok=True)
+            runner.logger.info(f"The best {name} so far, {new['score']:.3f}, is saved as {new['file']}")
 
     def save_now(self, runner: Runner) -> None:
         """Call it after a step, whatever the interval."""

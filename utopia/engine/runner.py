@@ -12,14 +12,16 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from mmdet.registry import LOOPS
 from mmengine.config import Config
 from mmengine.dist import all_gather_object, barrier
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper
 from mmengine.registry import RUNNERS
-from mmengine.runner import Runner
+from mmengine.runner import BaseLoop, Runner
 
 from utopia.engine.config import load_config
 from utopia.engine.hooks import diverged
+from utopia.engine.validation import Validation
 from utopia.engine.warm_start import load_into_utopia
 from utopia.errors import UtopiaError
 from utopia.kernels.memory import reuse_freed_memory
@@ -53,6 +55,22 @@ def _describe_slurm_job() -> None:
         os.environ["MASTER_ADDR"] = subprocess.check_output(["scontrol", "show", "hostnames"], text=True).split()[0]
 
 
+def _refuse_unusable_gpus() -> None:
+    """Torch takes a GPU whose driver is too old for no GPU, and a whole job would then train on CPUs."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not torch.backends.cuda.is_built():
+        return
+    try:
+        torch.cuda.init()
+    except RuntimeError as error:
+        # The count comes from NVIDIA's management library, which answers whatever the driver's age.
+        if torch.cuda.device_count() or "too old" in str(error):
+            raise UtopiaError(
+                f"This machine has a GPU that torch {torch.__version__}, built for CUDA {torch.version.cuda}, cannot "
+                f"use: {str(error).split('. ')[0]}. Update the driver, or install a torch built for an older CUDA. "
+                'To run on CPUs, set CUDA_VISIBLE_DEVICES="".'
+            ) from None
+
+
 @RUNNERS.register_module()
 class UtopiaRunner(Runner):
     """Checkpoints hold tensors and plain values only, with the model's config as JSON."""
@@ -61,6 +79,7 @@ class UtopiaRunner(Runner):
 
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
         if self.distributed and not torch.cuda.is_available() and not torch.distributed.is_initialized():
+            _refuse_unusable_gpus()
             # mmengine's launchers all select a GPU first.
             if self.launcher == "slurm":
                 _describe_slurm_job()
@@ -84,6 +103,15 @@ class UtopiaRunner(Runner):
     def build_test_loop(self, loop: Any) -> Any:
         with building("test_cfg, test_dataloader or test_evaluator"):
             return super().build_test_loop(loop)
+
+    def build_val_loop(self, loop: Any) -> Any:
+        """``val_cfg`` is ``test_cfg`` with its own keys in place of those."""
+        if isinstance(loop, BaseLoop):
+            return loop
+        own = {key: value for key, value in loop.items() if (key, value) != ("type", "ValLoop")}
+        settings = {"runner": self, "dataloader": self._val_dataloader, "evaluator": self._val_evaluator}
+        with building("val_cfg, val_dataloader or val_evaluator"):
+            return Validation(self, LOOPS.build({**(self.cfg.get("test_cfg") or {}), **own}, default_args=settings))
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
         with building("optim_wrapper"):
@@ -203,6 +231,12 @@ def build_runner(config: Config) -> UtopiaRunner:
     if (config.get("load_from") or resumes) and backbone.get("weights"):
         # The checkpoint replaces them, so there is nothing to download.
         backbone["weights"] = None
+    if config.get("val_dataloader"):
+        if not config.model.get("network"):
+            raise UtopiaError(f"The training of {config.model.type} has no validation. Remove val_dataloader.")
+        config.val_cfg, config.val_evaluator = config.get("val_cfg") or {}, config.get("val_evaluator") or {}
+    elif config.get("val_cfg") is not None:
+        raise UtopiaError("val_cfg is set, and there is nothing to validate on. Give val_dataloader.videos.")
     # mmengine keeps loggers by name and second, so two runs that start together would write to one log.
     config.setdefault("experiment_name", f"{Path(config.filename or 'run').stem}_{next(_run_numbers)}")
     with building("model or runtime"):

@@ -46,6 +46,8 @@ class AdaptationLoop(IterBasedTrainLoop):
         max_iters, max_epochs: the length of the run, in steps or in passes over the target's frames. Give one.
         burn_in: the share of the steps that comes before the target is used.
         burn_in_only: stop there. Arms that share a burn-in can all resume from that one checkpoint.
+        val_begin, val_interval: when to validate, in the unit of the run's length; by default every 1,000 steps or
+            every epoch. The last step is validated too.
     """
 
     def __init__(
@@ -56,6 +58,8 @@ class AdaptationLoop(IterBasedTrainLoop):
         max_epochs: int | None = None,
         burn_in: float = 0.0,
         burn_in_only: bool = False,
+        val_begin: int = 1,
+        val_interval: int | None = None,
     ) -> None:
         if not 0 <= burn_in <= 1:
             raise UtopiaError(f"train_cfg.burn_in is {burn_in}; give a share of the steps, from 0 to 1.")
@@ -75,7 +79,10 @@ class AdaptationLoop(IterBasedTrainLoop):
             raise UtopiaError("key_views must be 1 or more, and 2 for the agreement loss.")
         self.batches = StepBatches(len(dataset), batch_size, runner.rank, runner.world_size)
         loader = DataLoader(dataset, batch_sampler=self.batches, collate_fn=list, **options)
-        super().__init__(runner, loader, max_epochs * len(self.batches) if max_epochs else max_iters)
+        if val_interval is not None and val_interval < 1:
+            raise UtopiaError(f"train_cfg.val_interval is {val_interval}; give 1 or more.")
+        unit, interval = (len(self.batches), val_interval or 1) if max_epochs else (1, val_interval or 1000)
+        super().__init__(runner, loader, (max_epochs or max_iters or 0) * unit, val_begin * unit, interval * unit)
         del self.dataloader_iterator  # mmengine's own, whose workers would idle through the run and outlive it
         self.batches.burn_in_steps = round(burn_in * self.max_iters)
         self.burn_in_only = burn_in_only
@@ -102,6 +109,10 @@ class AdaptationLoop(IterBasedTrainLoop):
             first_sample = self.batches.first_position(self.iter)
             set_random_seed(int(np.random.SeedSequence([self.runner.seed, first_sample]).generate_state(1)[0]))
             self.run_iter(batch)
+            is_due = self.iter % self.val_interval == 0 or self.iter == self.max_iters
+            if self.runner.val_loop is not None and self.iter >= self.val_begin and is_due:
+                self.runner.val_loop.run()
+                self.runner.model.train()
             if self.stop_training:
                 break
         self.runner.call_hook("after_train_epoch")

@@ -1,4 +1,4 @@
-"""Start the UTOPIA model from a checkpoint: our own, or one of mmdet's Faster R-CNN or QDTrack."""
+"""Start the UTOPIA model from a checkpoint: our own, or mmdet's of the same detector or of QDTrack."""
 
 import re
 from typing import Any
@@ -9,17 +9,21 @@ from utopia.errors import UtopiaError
 from utopia.formats.classes import class_indices
 from utopia.models.weights import load_exactly
 
-HEAD = "detector.roi_head.bbox_head"
+SECOND_STAGE_SCORES, SECOND_STAGE_BOXES = (
+    re.compile(rf"roi_head\.bbox_head\..*{name}\.") for name in ("fc_cls", "fc_reg")
+)
+DENSE_SCORES = re.compile(r"^detector\.bbox_head\.\w+_cls(\.\d+)?\.(weight|bias)$")
 
 
 def _keep_classes(weights: dict[str, Tensor], known: list[str], wanted: list[str], origin: str) -> None:
-    """Cut the second stage down to the wanted classes, if the checkpoint names its own."""
-    if len(weights.get(f"{HEAD}.fc_cls.bias", ())) != len(known) + 1:
-        return
-    rows = class_indices(wanted, known, origin)
-    for part in ("weight", "bias"):
-        weights[f"{HEAD}.fc_cls.{part}"] = weights[f"{HEAD}.fc_cls.{part}"][[*rows, len(known)]]
-        weights[f"{HEAD}.fc_reg.{part}"] = weights[f"{HEAD}.fc_reg.{part}"].unflatten(0, (-1, 4))[rows].flatten(0, 1)
+    """Cut the last layers of the box heads down to the wanted classes, if the checkpoint names its own."""
+    for key, value in weights.items() if known else ():
+        if SECOND_STAGE_SCORES.search(key) and len(value) == len(known) + 1:  # background comes last
+            weights[key] = value[[*class_indices(wanted, known, origin), len(known)]]
+        elif SECOND_STAGE_BOXES.search(key) and len(value) == 4 * len(known) > 4:
+            weights[key] = value.unflatten(0, (-1, 4))[class_indices(wanted, known, origin)].flatten(0, 1)
+        elif DENSE_SCORES.search(key) and len(value) % len(known) == 0:  # each class for each anchor
+            weights[key] = value.unflatten(0, (-1, len(known)))[:, class_indices(wanted, known, origin)].flatten(0, 1)
 
 
 def load_into_utopia(model: Any, checkpoint: dict[str, Any], origin: str, to_train: bool) -> None:
@@ -33,7 +37,7 @@ def load_into_utopia(model: Any, checkpoint: dict[str, Any], origin: str, to_tra
         return
     # Caffe-style ResNets have the same shapes, so nothing else would notice that they compute something different.
     styles = re.findall(r"style=['\"](caffe|pytorch)", str(meta.get("cfg") or meta.get("config")))
-    if styles and styles[0] != model.student.detector.backbone.style:
+    if styles and styles[0] != getattr(model.student.detector.backbone, "style", styles[0]):
         raise UtopiaError(
             f"{origin} has a {styles[0]}-style ResNet and the config does not. For mmdet's QDTrack weights, "
             "build the scenario on configs/_base_/mmdet_qdtrack.py; otherwise use configs/_base_/resnet50.py."

@@ -30,6 +30,14 @@ def dense_precision(precision: str, device: torch.device) -> contextlib.Abstract
     return contextlib.nullcontext()
 
 
+class Float32Linear(nn.Linear):
+    """A last layer, which keeps all its digits inside ``dense_precision``."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        with torch.autocast(inputs.device.type, enabled=False):
+            return super().forward(inputs.float())
+
+
 def use_dense_precision(part: nn.Module, precision: str, device: torch.device) -> None:
     """Change one part of a network in place. It still hands float32 to the rest."""
     plain_forward = part.forward

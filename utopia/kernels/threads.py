@@ -29,8 +29,12 @@ def map_on_cores(
         return
     threads = torch.get_num_threads()
     workers = min(threads, MOST_WORKERS) if device.type == "cpu" else 1
+    # Each thread has its own current GPU, which starts as the first.
+    gpu = None if device.type != "cuda" else torch.cuda.current_device() if device.index is None else device.index
 
     def take_share() -> None:
+        if gpu is not None:
+            torch.cuda.set_device(gpu)
         torch.get_num_threads()  # a thread's first call resets its count
         torch.set_num_threads(threads // workers)
 

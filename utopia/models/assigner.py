@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from mmdet.models.task_modules import AssignResult, MaxIoUAssigner
 from mmdet.registry import TASK_UTILS
@@ -57,7 +58,7 @@ class DoubtAssigner(MaxIoUAssigner):
             excused = torch.where(
                 part_is_region[:, None],
                 _intersections(part, priors) > REGION_COVER * box_area(priors),
-                _iou(part, priors) >= self.neg_iou_thr,
+                _iou(part, priors) >= np.max(self.neg_iou_thr),
             )
             result.gt_inds.masked_fill_(excused.any(dim=0) & (result.gt_inds == 0), -1)
         return result

@@ -53,8 +53,10 @@ class HubResNet(ResNet):
 
     def __init__(self, weights: str | None = None, prefix: str = "", **options: Any) -> None:
         super().__init__(**options)
-        if self.deep_stem or self.avg_down or self.plugins or self.with_cp:
-            raise UtopiaError("HubResNet is a plain ResNet; for stems, plugins or with_cp use type='ResNet'.")
+        if self.deep_stem or self.avg_down or self.plugins or self.with_cp or self.dcn or self.conv_cfg:
+            raise UtopiaError(
+                "HubResNet is a plain ResNet; for stems, plugins, dcn, conv_cfg or with_cp use type='ResNet'."
+            )
         self.weights, self.prefix = weights, prefix
 
     def init_weights(self) -> None:

@@ -3,12 +3,14 @@
 from typing import Any
 
 import torch
+from mmcv.ops import RoIAlign
 from mmdet.models.dense_heads import RPNHead
 from mmdet.models.roi_heads import SingleRoIExtractor
 from mmdet.registry import MODELS
 from torch import Tensor
 from torchvision.ops import batched_nms, box_iou, nms
 
+from utopia.errors import UtopiaError
 from utopia.kernels.pooling import pyramid_roi_align
 from utopia.kernels.sparse import with_sparse_backward
 
@@ -41,6 +43,12 @@ def voted(detections: Tensor, candidates: Tensor, least_iou: float) -> Tensor:
 @MODELS.register_module()
 class ProposalHead(RPNHead):
     """``RPNHead`` with one convolution and sigmoid scores."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        square = all(across == down for across, down in self.prior_generator.strides)
+        if self.num_convs != 1 or not self.use_sigmoid_cls or not square:
+            raise UtopiaError("ProposalHead has one convolution, sigmoid scores and square cells; use type='RPNHead'.")
 
     def forward_single(self, level: Tensor) -> tuple[Tensor, ...]:
         return with_sparse_backward(self._predict, level, [*self.parameters()])
@@ -76,9 +84,21 @@ class ProposalHead(RPNHead):
 class PyramidRoIExtractor(SingleRoIExtractor):
     """``SingleRoIExtractor`` with square, aligned, averaging RoIAlign."""
 
-    def forward(self, feats: list[Tensor], rois: Tensor) -> Tensor:
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        layer = self.roi_layers[0]
+        if not (
+            type(layer) is RoIAlign and layer.aligned and layer.pool_mode == "avg" and len({*layer.output_size}) == 1
+        ):
+            raise UtopiaError(
+                "PyramidRoIExtractor is square, aligned, averaging RoIAlign; use type='SingleRoIExtractor'."
+            )
+
+    def forward(self, feats: list[Tensor], rois: Tensor, roi_scale_factor: float | None = None) -> Tensor:
         layer, count = self.roi_layers[0], len(self.featmap_strides)
         # A box that is not finite comes with a loss that is not, which is what stops the run.
         levels = self.map_roi_levels(rois, count).clamp(0, count - 1)
+        if roi_scale_factor is not None:
+            rois = self.roi_rescale(rois, roi_scale_factor)
         size, ratio = layer.output_size[0], layer.sampling_ratio
         return pyramid_roi_align(feats[:count], self.featmap_strides, rois, levels, size, ratio)

@@ -1,4 +1,4 @@
-"""Serve the two compiled mmcv operators that Faster R-CNN needs from torchvision, so that mmcv-lite is enough."""
+"""Serve the compiled mmcv operators that most detectors need from torchvision, so that mmcv-lite is enough."""
 
 import importlib.machinery
 import importlib.util
@@ -10,11 +10,23 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
+from utopia.errors import UtopiaError
+
 EXTENSION = "mmcv._ext"
 
 
+def _focal_loss(logits: Tensor, labels: Tensor, weight: Tensor, gamma: float, alpha: float) -> Tensor:
+    """The loss (N, C) of logits (N, C) for labels (N,), where C is background. mmdet asks for it on a GPU alone."""
+    from torchvision.ops import sigmoid_focal_loss
+
+    if weight.numel():
+        _missing("A focal loss with class weights")()
+    truth = labels[:, None] == torch.arange(logits.shape[1], device=logits.device)
+    return sigmoid_focal_loss(logits.float(), truth.float(), alpha, gamma)
+
+
 class _TorchvisionOps(ModuleType):
-    """The calling conventions are mmcv's: RoIAlign writes into the tensor that it is given."""
+    """The calling conventions are mmcv's: most operators write into a tensor that they are given."""
 
     @staticmethod
     def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:
@@ -48,6 +60,19 @@ class _TorchvisionOps(ModuleType):
             )
         )
 
+    @staticmethod
+    def sigmoid_focal_loss_forward(logits: Tensor, labels: Tensor, weight: Tensor, out: Tensor, **options: Any) -> None:
+        out.copy_(_focal_loss(logits, labels, weight, **options))
+
+    @staticmethod
+    def sigmoid_focal_loss_backward(
+        logits: Tensor, labels: Tensor, weight: Tensor, out: Tensor, **options: Any
+    ) -> None:
+        with torch.enable_grad():
+            logits = logits.detach().requires_grad_()
+            (gradient,) = torch.autograd.grad(_focal_loss(logits, labels, weight, **options).sum(), logits)
+        out.copy_(gradient)
+
     def __getattr__(self, name: str) -> Callable[..., NoReturn]:
         # mmcv checks at import that every operator exists, used or not.
         if name.startswith("__"):
@@ -57,7 +82,7 @@ class _TorchvisionOps(ModuleType):
 
 def _missing(name: str) -> Callable[..., NoReturn]:
     def refuse(*_args: object, **_options: object) -> NoReturn:
-        raise NotImplementedError(f"{name} needs a compiled mmcv; install mmcv in place of mmcv-lite")
+        raise UtopiaError(f"{name} needs a compiled mmcv. Choose another part, or install mmcv in place of mmcv-lite.")
 
     return refuse
 

@@ -4,7 +4,9 @@ A still camera shows each object against one background, and its labels leave ou
 hidden. Copies show the same objects in new places, and in front of their neighbours.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from utopia.geometry import areas, intersections
-from utopia.structures import Objects, View
+from utopia.structures import MIN_VISIBLE, Objects, View
 
 MOST_COVERED = 0.8
 BESIDE_SHARE = 0.6
@@ -49,27 +51,73 @@ def _blend(canvas: Tensor, original: Tensor, donor: np.ndarray, box: np.ndarray,
     region.copy_(region.float().lerp(patch, (opacity[1][:, None] * opacity[0])[..., None]).round())
 
 
+class _Copy(NamedTuple):
+    donor: int  # among the view's objects
+    box: np.ndarray  # (4,)
+    mirror: bool
+
+
+def _shown_alone(view: View, boxes: np.ndarray) -> np.ndarray:
+    """Which boxes (N, 4) the view shows whole, and with little of any other."""
+    shared = intersections(boxes[:, None], np.r_[boxes, view.hidden.cpu().numpy()]).sum(axis=1) - areas(boxes)
+    whole = intersections(boxes, view.extent.cpu().numpy()) >= 0.98 * areas(boxes)
+    return whole & (boxes[:, 2:] - boxes[:, :2] >= 2).all(axis=1) & (shared < 0.25 * areas(boxes))
+
+
+def _in_view(boxes: np.ndarray, first: View, other: View) -> np.ndarray:
+    """Boxes (N, 4) in the first view's pixels, in those of another view of its frame."""
+    if other is first:
+        return boxes
+    return other.from_frame(first.to_frame(first.matrix.new_tensor(boxes))).cpu().double().numpy()
+
+
+def _choose_copies(views: Sequence[View], labels: np.ndarray, attempts: int) -> list[_Copy]:
+    """Places in the first view, whose objects are ``labels`` (N, 4), for donors that every view shows."""
+    rng, first = np.random.default_rng(int(torch.randint(2**62, ()))), views[0]
+    clean = np.flatnonzero(np.all([_shown_alone(view, _in_view(labels, first, view)) for view in views], axis=0))
+    boxes, extent, copies = labels, first.extent.cpu().numpy()[0], []
+    for donor in rng.choice(clean, attempts) if len(clean) else ():
+        box = _place(labels[donor], labels[rng.integers(len(labels))], first.image.shape[1], rng)
+        covers = (intersections(boxes, box) / areas(boxes)).max() >= MOST_COVERED
+        if not covers and intersections(box, extent) > 0.6 * areas(box):
+            copies.append(_Copy(donor, box, rng.random() < 0.5))
+            boxes = np.r_[boxes, box[None]]
+    return copies
+
+
+def paste_same_copies(
+    views: Sequence[View], objects: Sequence[Objects], attempts: int
+) -> list[tuple[View, Objects, Tensor]]:
+    """``paste_copies`` on views of one frame, which all get the same copies at the same places in that frame.
+
+    A view that crops a copy away has it among the doubtful. Donors are counted among the first view's objects.
+    """
+    labels, pasted = objects[0].boxes.cpu().double().numpy(), []
+    copies = _choose_copies(views, labels, attempts)
+    donors = torch.tensor([each.donor for each in copies], dtype=torch.long, device=objects[0].ids.device)
+    places = np.reshape([each.box for each in copies], (-1, 4))
+    for view, own in zip(views, objects, strict=True):
+        canvas, original = view.image.clone(), view.image.permute(2, 0, 1)[None].float()
+        sources, boxes = _in_view(labels, views[0], view), _in_view(places, views[0], view)
+        inside = intersections(boxes, view.extent.cpu().numpy()) / areas(boxes)
+        for each, box, share in zip(copies, boxes, inside, strict=True):
+            if share > 0:
+                _blend(canvas, original, sources[each.donor], box, each.mirror)
+        added, shown = own.boxes.new_tensor(boxes), torch.tensor(inside >= MIN_VISIBLE, device=donors.device)
+        with_copies = replace(
+            own,
+            boxes=torch.cat([own.boxes, added[shown]]),
+            classes=torch.cat([own.classes, objects[0].classes[donors[shown]]]),
+            ids=torch.cat([own.ids, objects[0].ids[donors[shown]]]),
+            doubtful=torch.cat([own.doubtful, added[~shown]]),
+        )
+        pasted.append((replace(view, image=canvas), with_copies, donors[shown]))
+    return pasted
+
+
 def paste_copies(view: View, objects: Objects, attempts: int) -> tuple[View, Objects, Tensor]:
     """Returns the new view, its objects with the K copies after them, and each copy's index (K,) in those objects.
 
     ``objects`` are in the view's pixels. The draws follow torch's global generator.
     """
-    rng, boxes = np.random.default_rng(int(torch.randint(2**62, ()))), objects.boxes.cpu().double().numpy()
-    extent, hidden = view.extent.cpu().numpy(), view.hidden.cpu().numpy()
-    # A donor's box must show the donor alone, and all of it.
-    shared = intersections(boxes[:, None], np.r_[boxes, hidden]).sum(axis=1) - areas(boxes)
-    whole = (intersections(boxes, extent) >= 0.98 * areas(boxes)) & (boxes[:, 2:] - boxes[:, :2] >= 2).all(axis=1)
-    clean = np.flatnonzero(whole & (shared < 0.25 * areas(boxes)))
-    canvas, original, donors = view.image.clone(), view.image.permute(2, 0, 1)[None].float(), []
-    for donor in rng.choice(clean, attempts) if len(clean) else ():
-        box = _place(boxes[donor], boxes[rng.integers(len(objects.boxes))], canvas.shape[1], rng)
-        if (intersections(boxes, box) / areas(boxes)).max() < MOST_COVERED and intersections(
-            box, extent[0]
-        ) > 0.6 * areas(box):
-            _blend(canvas, original, boxes[donor], box, mirror=rng.random() < 0.5)
-            boxes = np.r_[boxes, box[None]]
-            donors.append(donor)
-    indices = torch.tensor(donors, dtype=torch.long, device=canvas.device)
-    classes, ids = (torch.cat([column, column[indices]]) for column in (objects.classes, objects.ids))
-    pasted = replace(objects, boxes=objects.boxes.new_tensor(boxes), classes=classes, ids=ids)
-    return replace(view, image=canvas), pasted, indices
+    return paste_same_copies([view], [objects], attempts)[0]

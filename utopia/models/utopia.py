@@ -14,9 +14,10 @@ from torchvision.ops import box_iou
 
 from utopia.errors import UtopiaError
 from utopia.models.agreement import agreement_loss
+from utopia.models.detectors.base import DetectorStep, Features, sample_proposals
 from utopia.models.embedding_losses import multi_positive_loss, one_to_one_loss, plan_loss
-from utopia.models.network import DetectorStep, Features, build_network, sample_proposals
-from utopia.models.pasting import paste_copies
+from utopia.models.network import build_network
+from utopia.models.pasting import paste_same_copies
 from utopia.structures import Frame, Objects, Sample, View
 
 NEGATIVES = ("others", "least")
@@ -50,11 +51,15 @@ def _images(views: Sequence[View]) -> Tensor:
     return torch.stack([view.image for view in views])
 
 
-def _with_copies(views: list[View], objects: list[Objects], attempts: int) -> tuple[Any, Any, Any]:
-    """``paste_copies`` on each view: the views, their objects and their copies' donors."""
-    if not attempts:
-        return views, objects, [each.ids[:0] for each in objects]
-    pasted = [paste_copies(view, each, attempts) for view, each in zip(views, objects, strict=True)]
+def _with_copies(frames: Sequence[Frame], labels: Sequence[Objects], attempts: int) -> tuple[Any, Any, Any]:
+    """The student's views of all frames, with copies pasted in; each one's objects; and each one's copies' donors."""
+    pasted = []
+    for frame, objects in zip(frames, labels, strict=True):
+        placed = [view.place(objects) for view in frame.views]
+        if attempts:
+            pasted += paste_same_copies(frame.views, placed, attempts)
+        else:
+            pasted += [(view, each, each.ids[:0]) for view, each in zip(frame.views, placed, strict=True)]
     return [each[0] for each in pasted], [each[1] for each in pasted], [each[2] for each in pasted]
 
 
@@ -71,6 +76,7 @@ class UTOPIA(BaseModel):
         loss_weights: see ``LossWeights``.
         negatives: of the 1:1 loss; see ``one_to_one_loss``.
         source_pastes, target_pastes: attempts to paste a copy of an object into each of the student's pictures.
+        paste_in_burn_in: if not, the source's pastes start when the target's do.
     """
 
     def __init__(
@@ -84,6 +90,7 @@ class UTOPIA(BaseModel):
         negatives: str = "others",
         source_pastes: int = 0,
         target_pastes: int = 0,
+        paste_in_burn_in: bool = True,
     ) -> None:
         super().__init__(data_preprocessor=_SamplesToDevice())
         if negatives not in NEGATIVES:
@@ -94,7 +101,7 @@ class UTOPIA(BaseModel):
         self.labeller = TASK_UTILS.build(labeller)
         self.weights = LossWeights(**loss_weights)
         self.classes, self.short_side, self.negatives = tuple(classes), short_side, negatives
-        self.source_pastes, self.target_pastes = source_pastes, target_pastes
+        self.source_pastes, self.target_pastes, self.paste_in_burn_in = source_pastes, target_pastes, paste_in_burn_in
 
     def init_weights(self) -> None:
         self.student.init_weights()
@@ -115,17 +122,15 @@ class UTOPIA(BaseModel):
     def _source_losses(self, pairs: Sequence[tuple[Frame, Frame]], adapting: bool) -> dict[str, Tensor]:
         """Each pair fills ``places`` in the batch: the views of the key frame, then one of the nearby frame."""
         frames = [frame for pair in pairs for frame in pair]
-        views = [view for frame in frames for view in frame.views]
-        objects = [view.place(frame.objects) for frame in frames for view in frame.views if frame.objects]
+        pastes = self.source_pastes if adapting or self.paste_in_burn_in else 0
+        views, objects, _ = _with_copies(frames, self.label(frames), pastes)
         places = len(views) // len(pairs)
-        views, objects, _ = _with_copies(views, objects, self.source_pastes)
         features = self.student(_images(views))
         step = self.student.detector_step(features, objects)
         losses = {f"loss_{name}": value for name, value in step.losses.items()}
         if adapting and self.weights.agreement:
-            found = self.student.detections_with_gradient
             terms = [
-                agreement_loss((found(step, key), found(step, key + 1)), (views[key], views[key + 1]))
+                agreement_loss((step.detected(key), step.detected(key + 1)), (views[key], views[key + 1]))
                 for key in range(0, len(views), places)
             ]
             losses["loss_agreement"] = self.weights.agreement * torch.stack(terms).mean()
@@ -135,7 +140,7 @@ class UTOPIA(BaseModel):
         self, features: Features, step: DetectorStep, objects: Sequence[Objects], places: int, adapting: bool
     ) -> dict[str, Tensor]:
         boxes, ids = [], []
-        for image, (proposals, labels) in enumerate(zip(step.proposals, objects, strict=True)):
+        for image, (proposals, labels) in enumerate(zip(step.proposals(), objects, strict=True)):
             sampled = sample_proposals(self.student.track_head, proposals, labels)
             # Key views give positives; the nearby frame gives background too.
             boxes.append(sampled.priors if (image + 1) % places == 0 else sampled.pos_priors)
@@ -160,7 +165,7 @@ class UTOPIA(BaseModel):
 
     @torch.no_grad()
     def label(self, frames: Sequence[Frame]) -> list[Objects]:
-        """Each target frame's objects, in its own pixels: its labels in a supervised arm, else the teacher's."""
+        """Each frame's objects, in its own pixels: its labels if it has them, else the teacher's."""
         if frames[0].objects is not None:
             return [frame.objects for frame in frames if frame.objects]
         views = [view for frame in frames for view in frame.teacher_views]
@@ -172,12 +177,12 @@ class UTOPIA(BaseModel):
         views = [frame.views[0] for frame in frames]
         losses = {}
         if self.weights.target_detection or self.weights.target_association:
-            objects = [view.place(labels) for view, labels in zip(views, self.label(frames), strict=True)]
-            losses["target_objects"] = torch.tensor(sum(len(each.boxes) for each in objects) / len(objects))
-            views, objects, donors = _with_copies(views, objects, self.target_pastes)
+            views, objects, donors = _with_copies(frames, self.label(frames), self.target_pastes)
+            labels = sum(len(each.boxes) - len(copies) for each, copies in zip(objects, donors, strict=True))
+            losses["target_objects"] = torch.tensor(labels / len(objects))
         features = self.student(_images(views))
         if self.weights.target_entropy:
-            losses["loss_target_entropy"] = self.weights.target_entropy * self.student.score_entropy(features)
+            losses["loss_target_entropy"] = self.weights.target_entropy * self.student.heads.score_entropy(features)
         if self.weights.target_detection:
             for name, value in self.student.detector_step(features, objects).losses.items():
                 losses[f"loss_target_{name}"] = self.weights.target_detection * value

@@ -16,7 +16,7 @@ from utopia.formats.sequences import Sequence, file_for
 from utopia.formats.tables import read_detections, read_results
 from utopia.rows import Rows
 from utopia.study.baselines import bytetrack, errors_at
-from utopia.study.runs import ARMS, Study
+from utopia.study.runs import CONTROLLED, PAPER_ARMS, Study
 
 RATES, COUNTS = ("HOTA", "MOTA", "IDF1", "AP50", "mAP"), ("MT", "ML", "IDSW")
 THRESHOLDS = (0.1, 0.2, 0.3, 0.4)
@@ -38,6 +38,21 @@ def table_of(rows: Mapping[str, Many[Scores]], columns: Many[str] = (*RATES, *CO
         if runs
     ]
     return tabulate(cells, ["", "runs", *columns], "github", disable_numparse=True) if cells else "Not run yet."
+
+
+def gap_table(study: Study, seeds: Many[int]) -> str:
+    """Each share is that of the means over the seeds for which all three runs are finished."""
+    cells = []
+    for arms in CONTROLLED:
+        finished = [runs for seed in seeds if all(runs := [study.scores(arm, seed) or {} for arm in arms])]
+        if finished:
+            low, own, high = np.mean([[[run[name] for name in RATES] for run in runs] for runs in finished], axis=0)
+            shares = [
+                f"{100 * gain / gap:.0f}" if gap > 0 else "no gap"
+                for gain, gap in zip(own - low, high - low, strict=True)
+            ]
+            cells.append([f"{arms[1]}, from {arms[0]} to {arms[2]}", len(finished), *shares])
+    return tabulate(cells, ["", "runs", *RATES], "github", disable_numparse=True) if cells else "Not run yet."
 
 
 def _plot(path: Path, errors: Mapping[str, Mapping[float, np.ndarray]]) -> None:
@@ -89,7 +104,9 @@ def write_report(study: Study, seeds: Many[int], other_results: Mapping[str, Pat
     }
     sections = {
         "Table 1: views": table_of({"all views": scores("all_views"), "the scenario's views": scores("oca_opa")}),
-        "Table 2: arms": table_of({arm: scores(arm) for arm in ARMS}),
+        "Table 2: arms": table_of({arm: scores(arm) for arm in PAPER_ARMS}),
+        "The recommended arm and its controls": table_of({arm: scores(arm) for arm in CONTROLLED[1]}),
+        "The share of the gap between its controls that an arm closes, in percent": gap_table(study, seeds),
         "Table 3: other trackers": table_of(trackers, (*RATES[:3], *COUNTS)),
         "Figure 7: false positives against false negatives": table_of(error_rows, ("FP %", "FN %"))
         + "\n\n![The same, as a plot](thresholds.png)" * bool(errors),

@@ -15,7 +15,10 @@ from utopia.engine.runner import build_runner
 from utopia.errors import UtopiaError
 from utopia.formats.atomic import atomic_path
 
-ARMS = ("source", "aug", "oca", "oca_opa", "recommended", "sup", "sup_opa")
+PAPER_ARMS = ("source", "aug", "oca", "oca_opa", "sup", "sup_opa")
+# An adapted arm, between controls that have all of it but the pseudo-labels: one no target, and one its labels.
+CONTROLLED = (("aug", "oca_opa", "sup_opa"), ("recommended_source", "recommended", "recommended_sup"))
+ARMS = (*PAPER_ARMS, *CONTROLLED[1])
 ALL_VIEWS = [[{"type": name} for name in ("ColourView", "CutMixView", "NoiseView", "AffineView")]]
 # Runs that are an arm with some keys changed: Table 1's full set of views, and Figure 7's baseline.
 VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -43,6 +46,8 @@ def _burn_in_settings(config: Config) -> dict[str, Any]:
     model.update(loss_weights=model["loss_weights"].get("multi_positive"))
     model.update(labeller=None, negatives=None, target_pastes=None, short_side=None)
     model["network"].update(refinements=None)
+    if not model.pop("paste_in_burn_in", True):
+        model.pop("source_pastes", None)
     dataset.update(target_mode=None, teacher_views=None)
     if settings["train_cfg"].get("max_iters"):
         # Otherwise the target's length sets the schedule.
