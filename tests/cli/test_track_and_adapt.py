@@ -75,7 +75,7 @@ def test_classes_go_through_column_8():
         (("track", "videos", "--detections", "videos", "--out", "out"), "a.txt is missing"),
         (("track", *ONE, "--out", "out", "--model", "videos"), "not a motion model"),
         (("track", *ONE, "--out", "out", "--camera", "found/a.txt"), "found/a.txt, line 2"),
-        (("track", *ONE, "--out", "out", "--render", "out.gif"), "Cannot write the video"),
+        (("track", *ONE, "--out", "out", "--render", "out.gif"), "Cannot write a video"),
         (("adapt", *ONE, "--out", "videos"), "Choose another --out"),
         (("adapt", *ONE, "--out", "out", "--frames", "1:3"), "Give more video"),
         (("adapt", *ONE, "--out", "out", "--minutes", "0"), "above 0"),

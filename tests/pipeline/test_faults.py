@@ -25,23 +25,31 @@ app()
 """
 
 
-def start(program, flags, **options):
-    for name in OUTPUTS.values():
-        Path(name).write_text("from an earlier run")
+def arguments(flags):
     outputs = [part for flag in flags for part in (flag, OUTPUTS[flag])]
-    command = [sys.executable, "-B", *program, "track", "videos/a", "--detections", "found/a.txt", *outputs]
+    return ["track", "videos/a", "--detections", "found/a.txt", *outputs]
+
+
+@pytest.fixture
+def earlier(street):
+    assert CliRunner().invoke(app, [*arguments(OUTPUTS), "--frames", "1:3"]).exit_code == 0
+    return {name: Path(name).read_bytes() for name in OUTPUTS.values()}
+
+
+def start(program, flags, **options):
+    command = [sys.executable, "-B", *program, *arguments(flags)]
     return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options)
 
 
-def assert_untouched(street, hidden_allowed):
-    assert all(Path(name).read_text() == "from an earlier run" for name in OUTPUTS.values())
+def assert_untouched(street, earlier, hidden_allowed):
+    assert all(Path(name).read_bytes() == content for name, content in earlier.items())
     extra = {path.name for path in street.iterdir()} - {"videos", "found", *OUTPUTS.values()}
     extra -= {"out.txt.unfinished"}
     assert all(hidden_allowed and name.startswith(".") and ".partial" in name for name in extra)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_an_interruption_keeps_the_earlier_files_and_leaves_nothing_that_looks_finished(street, number):
+def test_an_interruption_keeps_the_earlier_files_and_leaves_nothing_that_looks_finished(street, earlier, number):
     process = start(["-c", SLOWLY], OUTPUTS)
     while process.poll() is None and not any(street.glob(".out.*.txt")):
         time.sleep(0.01)
@@ -49,15 +57,15 @@ def test_an_interruption_keeps_the_earlier_files_and_leaves_nothing_that_looks_f
     process.send_signal(number)
     assert process.communicate()[1] == ("" if number == signal.SIGKILL else "Interrupted.\n")
     assert process.returncode
-    assert_untouched(street, hidden_allowed=number == signal.SIGKILL)
+    assert_untouched(street, earlier, hidden_allowed=number == signal.SIGKILL)
 
 
 @pytest.mark.parametrize("flags", [["--out"], ["--out", "--render"]])
-def test_a_disk_that_fills_up_gives_one_line_and_keeps_the_earlier_files(street, flags):
+def test_a_disk_that_fills_up_gives_one_line_and_keeps_the_earlier_files(street, earlier, flags):
     process = start(["-m", "utopia"], flags, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (999, 999)))
     (line,) = process.communicate()[1].splitlines()
     assert "too large" in line and process.returncode == 1
-    assert_untouched(street, hidden_allowed=False)
+    assert_untouched(street, earlier, hidden_allowed=False)
 
 
 def test_memory_does_not_grow_with_a_file_of_detections(street, monkeypatch):

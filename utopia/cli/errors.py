@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from utopia.errors import UtopiaError
+from utopia.formats.addresses import without_passwords
 
 _NO_LIBGL = (
     "OpenCV needs libGL, which this machine lacks. Use the headless build: "
@@ -35,5 +36,5 @@ def plain_errors() -> Iterator[None]:
 
 
 def _exit(message: str, status: int = 1) -> NoReturn:
-    print(" ".join(line.strip() for line in message.splitlines()), file=sys.stderr)
+    print(" ".join(line.strip() for line in without_passwords(message).splitlines()), file=sys.stderr)
     raise SystemExit(status) from None

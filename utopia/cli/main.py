@@ -8,6 +8,7 @@ from collections.abc import Callable
 import typer
 
 from utopia.cli.adapt import adapt
+from utopia.cli.count import count
 from utopia.cli.demo import demo
 from utopia.cli.draw import draw
 from utopia.cli.errors import plain_errors
@@ -31,6 +32,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo,
     "track": track,
     "label": label,
+    "count": count,
     "adapt": adapt,
     "eval": evaluate,
     "draw": draw,

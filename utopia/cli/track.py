@@ -1,13 +1,14 @@
 """`utopia track`, and the options that it shares with `utopia adapt`."""
 
 import math
+import sys
 import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from utopia.cli.options import parse_frames, parse_names
+from utopia.cli.options import output_path, parse_frames, parse_names
 from utopia.errors import UtopiaError
 
 Sources = Annotated[
@@ -44,9 +45,20 @@ def tracker_settings(**given: float | None) -> dict[str, float]:
     return settings
 
 
+def _output(metavar: str, purpose: str) -> Any:
+    return Option(metavar=metavar, help=purpose, parser=output_path)
+
+
 def track(
-    sources: Sources,
-    out: Annotated[Path, Option(metavar="FILE", help="The result file. For several sources, a folder.")],
+    sources: Annotated[
+        list[str],
+        Argument(
+            metavar="SOURCE...",
+            help="Videos, folders of frames, sequence folders, or folders of those. Or one stream: an rtsp:// or "
+            "http:// address, a camera such as /dev/video0 or camera:0, a named pipe, or - for standard input.",
+        ),
+    ],
+    out: Annotated[Path, _output("FILE", "The result file. For several sources, a folder.")],
     model: Annotated[
         str | None,
         Option(
@@ -71,24 +83,53 @@ def track(
     ] = None,
     device: Device = None,
     offline: Annotated[bool, Option("--offline", help="Use the future too: fewer switches, and gaps filled.")] = False,
-    render: Annotated[Path | None, Option(metavar="VIDEO", help="Also draw the tracks on the frames.")] = None,
-    cvat: Annotated[Path | None, Option(metavar="ZIP", help="Also write the tracks as an upload for CVAT.")] = None,
-    save_detections: Annotated[Path | None, Option(metavar="FILE", help="Also write the detections.")] = None,
+    regions: Annotated[
+        Path | None,
+        Option(metavar="FILE.json", help="The arena to keep to, and the lines and zones that --render draws."),
+    ] = None,
+    table: Annotated[Path | None, _output("FILE.csv", "Also write a table, with seconds and classes' names.")] = None,
+    summary: Annotated[Path | None, _output("FILE.csv", "Also write each identity's times, path and speed.")] = None,
+    render: Annotated[Path | None, _output("VIDEO", "Also draw the tracks on the frames.")] = None,
+    cvat: Annotated[Path | None, _output("ZIP", "Also write the tracks as an upload for CVAT.")] = None,
+    save_detections: Annotated[Path | None, _output("FILE", "Also write the detections.")] = None,
 ) -> None:
     """Track the objects in video, with a detector or from a file of detections.
 
-    Repeat the command to resume a run that was interrupted.
+    Repeat the command to resume a run that was interrupted. A live stream is tracked until Ctrl-C.
     """
+    from utopia.formats.addresses import Address
+    from utopia.formats.atomic import is_stream
     from utopia.kernels.memory import reuse_freed_memory
+    from utopia.pipeline.options import Options
     from utopia.pipeline.outputs import Outputs
-    from utopia.pipeline.sources import open_sources
-    from utopia.pipeline.track_sources import Options, track_sources
 
     if detections is None:
         reuse_freed_memory()
-    opened = open_sources(sources, detections, camera, parse_frames(frames), fps, half)
-    outputs = Outputs(out, render, cvat, save_detections)
+    outputs, cut = Outputs(out, render, cvat, save_detections, table, summary), parse_frames(frames)
     settings = tracker_settings(start_score=start_score, objects=objects, lost_seconds=lost_seconds)
-    options = Options(parse_names(classes), offline, tracker=settings)
-    for summary in track_sources(opened, outputs, options, model, device):
-        print(summary)
+    drawn = None
+    if regions:
+        from utopia.counting.regions import read_regions
+
+        drawn = read_regions(regions)
+    options = Options(parse_names(classes), offline, drawn, tracker=settings)
+    messages = sys.stderr if any(map(is_stream, outputs.paths())) else sys.stdout
+    if address := next(filter(None, map(Address.of, sources)), None):
+        from utopia.cli.stopping import stopping_by
+        from utopia.formats.stream import Stream
+        from utopia.pipeline.live import track_stream
+
+        if len(sources) > 1:
+            raise UtopiaError(f"{address.shown} is a stream, which needs a command of its own.")
+        if camera or half:
+            raise UtopiaError(f"--camera and --half are for files, and {address.shown} is a stream.")
+        stream = Stream(address, fps)
+        with stopping_by(stream.stop):
+            print(track_stream(stream, outputs, options, model, device, detections, cut), file=messages)
+    else:
+        from utopia.pipeline.sources import open_sources
+        from utopia.pipeline.track_sources import track_sources
+
+        opened = open_sources(map(Path, sources), detections, camera, cut, fps, half)
+        for line in track_sources(opened, outputs, options, model, device):
+            print(line, file=messages)

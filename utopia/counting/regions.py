@@ -35,6 +35,9 @@ class Regions:
     zones: dict[str, np.ndarray] = field(default_factory=dict)
     arena: np.ndarray | None = None
 
+    def __repr__(self) -> str:
+        return f"Regions.from_dict({self.to_dict()})"
+
     @classmethod
     def from_dict(cls, content: Any) -> Regions:
         """Check what a regions file holds. The error's message names the region that is at fault."""

@@ -26,13 +26,27 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
     path = Path(path)
     if path.is_dir() and any(path.iterdir()):
         raise UtopiaError(f"{path} is a folder that already holds files. Choose another output path.")
-    try:
+    with _naming(path):
         if path.is_char_device() or path.is_fifo():
             yield path  # a rename would replace the device or pipe itself
         else:
             descriptor = _descriptor(path)
             with _replacing(path.resolve()) if descriptor is None else _adding_to(descriptor, path.suffix) as partial:
                 yield partial
+
+
+@contextmanager
+def growing_path(path: Path) -> Iterator[Path]:
+    """In place of `atomic_path`, for a file that is read while it is written, and that a failure must leave."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _naming(path):
+        yield path.absolute()
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         if error.filename is None and error.errno in _NO_ROOM:  # a write does not know its file's name
             raise OSError(error.errno, error.strerror, str(path)) from error

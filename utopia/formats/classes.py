@@ -24,3 +24,8 @@ def class_indices(names: Iterable[str], known: Sequence[str], owner: str) -> lis
             raise UtopiaError(f"There is no class {name!r} in {owner}.{hint} Choose from: {', '.join(known)}.")
         indices.append(index)
     return indices
+
+
+def numbered_classes(count: int) -> list[str]:
+    """Stand-ins, for classes that nobody has named."""
+    return ["object"] if count == 1 else [f"class{number + 1}" for number in range(count)]

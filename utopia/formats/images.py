@@ -249,6 +249,6 @@ def write_jpeg(path: Path, image: np.ndarray) -> None:
     path.write_bytes(cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes())
 
 
-def check_size(path: Path, width: int, height: int) -> None:
+def check_size(path: Path | str, width: int, height: int) -> None:
     if max(width, height) > MAX_IMAGE_SIDE:
         raise UtopiaError(f"{path} is {width}x{height}. The limit is {MAX_IMAGE_SIDE:,} pixels a side: scale it down.")

@@ -71,9 +71,9 @@ def write_class_names(path: Path, names: Sequence[str] | None) -> None:
     if is_stream(path):
         return
     if not names:
-        _names_file(path).unlink(missing_ok=True)
+        names_file(path).unlink(missing_ok=True)
         return
-    with atomic_path(_names_file(path)) as partial:
+    with atomic_path(names_file(path)) as partial:
         partial.write_text("".join(f"{name}\n" for name in names), encoding="utf-8", newline="\n")
 
 
@@ -83,12 +83,12 @@ def read_class_names(path: Path, size: Size = None, columns: str | None = None) 
     for block in _box_blocks(path, size, columns) if path.is_file() else ():  # a pipe can be read only once
         if not (words := block.words):
             break
-    if words or not _names_file(path).is_file():
+    if words or not names_file(path).is_file():
         return words or None
-    return tuple(filter(None, map(str.strip, read_text(_names_file(path)).split("\n")))) or None
+    return tuple(filter(None, map(str.strip, read_text(names_file(path)).split("\n")))) or None
 
 
-def _names_file(path: Path) -> Path:
+def names_file(path: Path) -> Path:
     return path.with_name(f"{path.name}.classes")
 
 

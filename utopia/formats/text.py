@@ -61,7 +61,7 @@ class Table:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[TextIO]:
+def opened(path: Path) -> Iterator[TextIO]:
     try:
         with path.open(encoding="utf-8-sig") as file:
             yield file
@@ -74,7 +74,7 @@ def _opened(path: Path) -> Iterator[TextIO]:
 
 
 def read_text(path: Path) -> str:
-    with _opened(path) as file:
+    with opened(path) as file:
         return file.read()
 
 
@@ -95,7 +95,7 @@ def read_blocks(path: str | Path, select: Callable[[list[list[str]], list[str]],
     Commas, semicolons, tabs or spaces separate them. Empty rows, `#` comments, titles and a header are skipped.
     """
     path = Path(path)
-    with _opened(path) as file:
+    with opened(path) as file:
         numbered = enumerate((line.rstrip("\n").replace(', "', ',"') for line in file), 1)
         filled = (each for each in numbered if each[1].lstrip(_PADDING))
         above: list[str] = []

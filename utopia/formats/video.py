@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from utopia.errors import FramesLost, UtopiaError
-from utopia.formats.atomic import atomic_path
+from utopia.formats.atomic import atomic_path, growing_path
 from utopia.formats.frame import Timing
 from utopia.formats.images import check_size
 from utopia.formats.levels import Levels, spread
@@ -31,6 +31,8 @@ logger = logging.getLogger(__name__)
 
 WRITTEN_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi")
 SIGNATURE = "Drawn by UTOPIA"  # in a file's comment, by which we know the ones that we may replace
+# A second at a time. Once it is closed, it is an ordinary MP4.
+_GROWING_MP4 = {"movflags": "hybrid_fragmented+empty_moov", "frag_duration": "1000000"}
 WORTH_SEEKING = 30  # frames that need not be decoded
 MOST_REPEATED_AT_END = 2  # some encoders close with packets that hold no picture
 
@@ -68,7 +70,7 @@ class VideoFile:
         with reading(path) as (_, stream):
             unturned = max(1, round(frame.width * (stream.sample_aspect_ratio or 1))), frame.height
         check_size(path, *unturned)
-        return cls(path, unturned, frame.width / frame.height, _orientation(frame), index)
+        return cls(path, unturned, frame.width / frame.height, orientation_of(frame), index)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -202,7 +204,7 @@ class VideoFile:
         return FramesLost(f"{self.path} has lost frames after frame {after}: {cause}. Copy it again{part}.")
 
 
-def _orientation(frame: av.VideoFrame) -> Orientation:
+def orientation_of(frame: av.VideoFrame) -> Orientation:
     """The frame's display matrix, to the nearest quarter turn."""
     if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
         return Orientation()
@@ -228,10 +230,14 @@ class VideoWriter:
     Args:
         fps: the usual rate.
         options: for FFmpeg's muxer.
+        growing: write in place, in pieces that can be played at once, and keep them if the block fails. It is for
+            footage that cannot be read again.
     """
 
-    def __init__(self, path: str | Path, fps: float, options: dict[str, str] | None = None) -> None:
-        self.path, self.fps, self._options = Path(path), fps, options or {}
+    def __init__(
+        self, path: str | Path, fps: float, options: dict[str, str] | None = None, growing: bool = False
+    ) -> None:
+        self.path, self.fps, self._options, self._growing = Path(path), fps, options or {}, growing
         if self.path.suffix.lower() not in WRITTEN_SUFFIXES:
             raise UtopiaError(f"Cannot write the video {path}. End its name with {', '.join(WRITTEN_SUFFIXES)}.")
         self._rate = Fraction(fps).limit_denominator(1001) if fps >= 1 else 1 / Fraction(1 / fps).limit_denominator(100)
@@ -247,9 +253,11 @@ class VideoWriter:
         import av
 
         with ExitStack() as stack:
-            partial = stack.enter_context(atomic_path(self.path))
+            partial = stack.enter_context((growing_path if self._growing else atomic_path)(self.path))
             is_mp4 = self.path.suffix.lower() in (".mp4", ".mov")
             options = {"video_track_timescale": str(self._tick.denominator)} if is_mp4 else {}
+            if self._growing:
+                options |= {"flush_packets": "1"} | (_GROWING_MP4 if is_mp4 else {})
             self._container = stack.enter_context(av.open(str(partial), "w", options=options | self._options))
             self._container.metadata["comment"] = SIGNATURE
             self._start()
@@ -281,6 +289,8 @@ class VideoWriter:
         # Frames stored out of order could not span a long pause. The colours are those that PyAV converts to.
         colours = {"colorspace": "smpte170m", "color_range": "tv", "color_primaries": "bt709", "color_trc": "bt709"}
         settings = {"crf": "20", "preset": "veryfast", "bf": "0"} | colours
+        if self._growing:
+            settings["tune"] = "zerolatency"
         self._stream = self._container.add_stream("libx264", self._rate, settings)
         self._stream.codec_context.time_base = self._tick
 
@@ -309,5 +319,5 @@ class VideoWriter:
     def _flush(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is None and self._stamp is None:
             raise UtopiaError(f"There are no frames to write to {self.path}.")
-        if kind is None:
+        if kind is None or (self._growing and self._stamp is not None):
             self._mux(self._stream.encode())

@@ -80,14 +80,19 @@ def observe(
 
 def observe_frames(
     frames: Iterable[Frame],
-    detector: Detector,
+    found: Rows | Detector,
     read_ahead: bool = True,
     *,
     keep: Keep | None = None,
     estimator: CameraEstimator | None = None,
 ) -> Iterator[Observation]:
     """As `observe`, for any frames. Without `read_ahead`, a frame is taken only once the one before is done with."""
-    return _kept(_with_estimated_camera(_with_colours(detected(frames, detector, read_ahead)), estimator), keep)
+    observations: Iterator[Observation]
+    if isinstance(found, Rows):
+        observations = (Observation(n, time, found.at(n).detections(), None, image) for n, time, image in frames)
+    else:
+        observations = _with_colours(detected(frames, found, read_ahead))
+    return _kept(_with_estimated_camera(observations, estimator), keep)
 
 
 def detected(frames: Iterable[Frame], detector: Detector, read_ahead: bool = True) -> Iterator[Observation]:

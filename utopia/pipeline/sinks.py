@@ -7,8 +7,12 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from utopia.formats.atomic import atomic_path
-from utopia.formats.tables import format_results
+from utopia.counting import summary
+from utopia.formats.atomic import atomic_path, growing_path
+from utopia.formats.classes import numbered_classes
+from utopia.formats.spreadsheet import write_csv
+from utopia.formats.tables import format_results, write_class_names
+from utopia.formats.track_table import TableFormat
 from utopia.pipeline.loop import TrackedFrame
 from utopia.rows import Rows
 
@@ -44,20 +48,54 @@ def pour(frames: Iterable[TrackedFrame], sinks: Iterable[Sink]) -> None:
                 writer.write(frame)
 
 
-def results_sink(path: Path, class_names: Sequence[str]) -> Sink:
-    """The tracks, as MOTChallenge text."""
-    return _text_sink(path, class_names, lambda frame: frame.tracks)
+def results_sink(path: Path, class_names: Sequence[str], growing: bool = False) -> Sink:
+    """The tracks, as MOTChallenge text. A `growing` file is written in place, and holds each frame at once."""
+    return _boxes_sink(path, class_names, lambda frame: frame.tracks, growing)
 
 
-def detections_sink(path: Path, class_names: Sequence[str]) -> Sink:
+def detections_sink(path: Path, class_names: Sequence[str], growing: bool = False) -> Sink:
     """The detections, as MOTChallenge text."""
-    return _text_sink(path, class_names, lambda frame: Rows.from_detections(frame.number, frame.detections))
+    return _boxes_sink(path, class_names, lambda frame: Rows.from_detections(frame.number, frame.detections), growing)
+
+
+def table_sink(path: Path, class_names: Sequence[str], growing: bool = False) -> Sink:
+    """The tracks, as a table with seconds and the names of classes."""
+    table = TableFormat(class_names)
+    return _text_sink(path, table.header, lambda frame: table.lines(frame.tracks, frame.time), growing)
 
 
 @contextmanager
-def _text_sink(path: Path, class_names: Sequence[str], rows_of: Callable[[TrackedFrame], Rows]) -> Iterator[Writer]:
-    with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
-        yield Calling(lambda frame: file.writelines(format_results(rows_of(frame), len(class_names) > 1)))
+def summary_sink(path: Path, class_names: Sequence[str]) -> Iterator[Writer]:
+    """A table with one row for each identity."""
+    journeys = summary.Summary()
+    yield Calling(lambda frame: journeys.add(frame.tracks, frame.time))
+    write_csv(path, summary.COLUMNS, journeys.rows(class_names), class_names)
+
+
+@contextmanager
+def _boxes_sink(
+    path: Path, class_names: Sequence[str], rows_of: Callable[[TrackedFrame], Rows], growing: bool
+) -> Iterator[Writer]:
+    names = None if list(class_names) == numbered_classes(len(class_names)) else class_names
+    with _text_sink(path, "", lambda frame: format_results(rows_of(frame), len(class_names) > 1), growing) as writer:
+        if growing:
+            write_class_names(path, names)
+        yield writer
+        if not growing:
+            write_class_names(path, names)
+
+
+@contextmanager
+def _text_sink(
+    path: Path, header: str, lines_of: Callable[[TrackedFrame], Iterable[str]], growing: bool
+) -> Iterator[Writer]:
+    with (
+        growing_path(path) if growing else atomic_path(path) as place,
+        # Line buffering hands each frame's lines to the system in one piece.
+        place.open("a", 1 if growing else -1, encoding="utf-8", newline="\n") as file,
+    ):
+        file.write(header)
+        yield Calling(lambda frame: file.write("".join(lines_of(frame))))
 
 
 @contextmanager
@@ -71,7 +109,9 @@ def cvat_sink(path: Path, class_names: Sequence[str]) -> Iterator[Writer]:
 
 
 @contextmanager
-def video_sink(path: Path, fps: float, class_names: Sequence[str], overlay: Overlay | None = None) -> Iterator[Writer]:
+def video_sink(
+    path: Path, fps: float, class_names: Sequence[str], overlay: Overlay | None = None, growing: bool = False
+) -> Iterator[Writer]:
     """The tracks drawn on frames that bring their images."""
     from utopia.formats.video import VideoWriter
 
@@ -80,7 +120,7 @@ def video_sink(path: Path, fps: float, class_names: Sequence[str], overlay: Over
             overlay.write(frame)
         video.write(picture_of(frame, class_names, overlay), frame.time)
 
-    with VideoWriter(path, fps) as video:
+    with VideoWriter(path, fps, growing=growing) as video:
         yield Calling(write)
 
 

@@ -6,7 +6,6 @@ import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, nullcontext
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +14,10 @@ from utopia.detection.detector import Detector
 from utopia.detection.open_model import digest_of, open_model
 from utopia.errors import FramesLost, UtopiaError
 from utopia.formats.atomic import atomic_path
+from utopia.formats.classes import numbered_classes
 from utopia.formats.spool import SpooledDetections
 from utopia.pipeline.loop import TrackedFrame
-from utopia.pipeline.observations import Keep
+from utopia.pipeline.options import Options
 from utopia.pipeline.outputs import Outputs
 from utopia.pipeline.resuming import ResumableRun
 from utopia.pipeline.sinks import Calling, Overlay, Sink, pour
@@ -28,22 +28,6 @@ from utopia.tracking.learned.model import MotionModel
 logger = logging.getLogger(__name__)
 
 WRITTEN_FILE = "written.json"
-
-
-@dataclass(frozen=True)
-class Options:
-    """How to track. Work is resumed only under equal options, so each one's `repr` must state all of its value.
-
-    Attributes:
-        class_names: The classes to detect or, with files of detections, the names of theirs.
-        keep: Which detections to track.
-        tracker: Arguments of `Tracker`.
-    """
-
-    class_names: list[str] | None = None
-    offline: bool = False
-    keep: Keep | None = None
-    tracker: dict[str, Any] = field(default_factory=dict)
 
 
 def track_sources(
@@ -126,8 +110,7 @@ class _Job:
         if self.detector:
             return self.detector, list(self.detector.class_names)
         found = stack.enter_context(source.spooled_detections(self.options.class_names))
-        numbered = ["object"] if found.class_count == 1 else [f"class{n + 1}" for n in range(found.class_count)]
-        return found, self.options.class_names or numbered
+        return found, self.options.class_names or numbered_classes(found.class_count)
 
     def _write(self, run: ResumableRun, files: Outputs, names: list[str]) -> str:
         sequence, identities = run.source.sequence, 0
@@ -143,7 +126,8 @@ class _Job:
 
         frames = run.offline() if self.options.offline else run.online(len(names) > 1, files.video is not None)
         with closing(frames):
-            pour(frames, [*files.sinks(names, video_sink), nullcontext(Calling(count))])
+            sinks = files.sinks(names, video_sink, self.options.overlay())
+            pour(map(self.options.within_arena, frames), [*sinks, nullcontext(Calling(count))])
         summary = f"{sequence.name}: {identities:,} tracks in {run.journal.done:,} frames. Wrote {files.results}."
         return summary if identities else f"{summary} If objects were expected, check --classes or lower --start-score."
 
