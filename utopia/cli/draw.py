@@ -20,6 +20,7 @@ def draw(
         int, Option(metavar="N", help="For MOTSynth: label frame n is the image numbered n - N.")
     ] = MOTSYNTH_FRAME_OFFSET,
     columns: Columns = None,
+    name: Annotated[str | None, Option("--sequence", metavar="NAME", help="Which, if SOURCE holds several.")] = None,
 ) -> None:
     """Draw a sequence's labels, or any tracker's results, on its frames."""
     from rich.console import Console
@@ -27,11 +28,14 @@ def draw(
 
     from utopia.formats.drawing import draw_tracks
     from utopia.formats.outputs import VIDEO, check_output
-    from utopia.formats.sequences import open_sequence
+    from utopia.formats.sequences import find_sequences, open_sequence
     from utopia.formats.tables import read_class_names, read_results
     from utopia.formats.video import VideoWriter
 
-    sequence = open_sequence(source, frame_offset=frame_offset).cut(*parse_frames(frames))
+    sequence = (
+        find_sequences(source, [name], None, frame_offset)[0] if name else open_sequence(source, None, frame_offset)
+    )
+    sequence = sequence.cut(*parse_frames(frames))
     out = out / f"{sequence.name}.mp4" if out.is_dir() else out
     check_output(out, VIDEO, source, tracks)
     if tracks:

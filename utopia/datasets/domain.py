@@ -100,7 +100,7 @@ class Domain:
         max_seconds: float | None = None,
         guided: bool = True,
     ) -> None:
-        self.sequences = open_videos(videos)
+        self.sequences = open_videos(videos, labelled=labelled)
         self.window, self.max_gap, self.max_seconds = Window(**window), max_gap, max_seconds
         self.labels = [sequence.with_classes(classes).labels() for sequence in self.sequences] if labelled else None
         self.guided = labelled and guided

@@ -1,9 +1,11 @@
-"""TrackEval's metrics, with quicker counting for two of them. The tests hold both to TrackEval's own."""
+"""TrackEval's metrics, two of them counted more quickly and in less memory. The tests hold both to TrackEval's own."""
 
 from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from trackeval import metrics
 
 from utopia.evaluation.preparation import EPSILON
@@ -47,14 +49,21 @@ class Hota(metrics.HOTA):
 
 
 class Identity(metrics.Identity):
-    """Assigns on an objects x tracks matrix. TrackEval's square of their sum takes gigabytes for a poor tracker."""
+    """Assigns over the pairs that ever overlap. TrackEval's square of all identities takes gigabytes."""
 
     def eval_sequence(self, data: dict[str, Any]) -> Counts:
-        together = np.zeros((data["num_gt_ids"], data["num_tracker_ids"]))
-        for objects, tracks, overlaps in _frames(data):
-            rows, columns = np.nonzero(overlaps >= self.threshold)
-            together[objects[rows], tracks[columns]] += 1
-        hits = int(together[linear_sum_assignment(together, maximize=True)].sum())
+        object_count, track_count, hits = data["num_gt_ids"], data["num_tracker_ids"], 0
+        if object_count and track_count:
+            close = [
+                _pairs(objects, tracks, overlaps >= self.threshold, track_count)
+                for objects, tracks, overlaps in _frames(data)
+            ]
+            pairs, together = np.unique(np.concatenate(close), return_counts=True)
+            # Each object has a column of its own in which to stay unmatched, and each choice is worth 1 more.
+            alone = np.arange(object_count)
+            places = np.r_[pairs // track_count, alone], np.r_[pairs % track_count, track_count + alone]
+            worth = csr_array((np.r_[together + 1.0, np.ones(object_count)], np.array(places, np.int32)))
+            hits = int(worth[min_weight_full_bipartite_matching(worth, maximize=True)].sum()) - object_count
         return self._compute_final_fields(
             {"IDTP": hits, "IDFN": data["num_gt_dets"] - hits, "IDFP": data["num_tracker_dets"] - hits}
         )
@@ -84,20 +93,31 @@ def _frames(data: dict[str, Any]) -> list[tuple[np.ndarray, np.ndarray, np.ndarr
     return list(zip(data["gt_ids"], data["tracker_ids"], data["similarity_scores"], strict=True))
 
 
+def _pairs(objects: np.ndarray, tracks: np.ndarray, chosen: np.ndarray, track_count: int) -> np.ndarray:
+    """One number for each pair of ids in the (objects, tracks) mask `chosen`."""
+    rows, columns = np.nonzero(chosen)
+    return objects[rows] * track_count + tracks[columns]
+
+
 def _match_frames(
     data: dict[str, Any], object_lengths: np.ndarray, track_lengths: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """HOTA's matching in every frame: the (K,) object ids, track ids and IoUs of all matches."""
-    frames = _frames(data)
-    alignment = np.zeros((len(object_lengths), len(track_lengths)))
+    frames, track_count = _frames(data), len(track_lengths)
+    touching, shares = [], []
     for objects, tracks, overlaps in frames:
         rivalry = overlaps.sum(axis=0) + overlaps.sum(axis=1, keepdims=True) - overlaps
-        alignment[objects[:, None], tracks] += overlaps / np.maximum(rivalry, EPSILON)
-    alignment /= object_lengths[:, None] + track_lengths - alignment
+        touching.append(_pairs(objects, tracks, overlaps > 0, track_count))
+        shares.append((overlaps / np.maximum(rivalry, EPSILON))[overlaps > 0])
+    pairs, pair_of_overlap = np.unique(np.concatenate(touching), return_inverse=True)
+    alignment = np.bincount(pair_of_overlap, np.concatenate(shares)).astype(float)
+    alignment /= object_lengths[pairs // track_count] + track_lengths[pairs % track_count] - alignment
 
     matches = []
-    for objects, tracks, overlaps in frames:
-        rows, columns = linear_sum_assignment(-alignment[objects[:, None], tracks] * overlaps)
+    for (objects, tracks, overlaps), own in zip(frames, touching, strict=True):
+        worth = overlaps.copy()
+        worth[overlaps > 0] *= alignment[pairs.searchsorted(own)]
+        rows, columns = linear_sum_assignment(-worth)
         matches.append((objects[rows], tracks[columns], overlaps[rows, columns]))
     objects, tracks, overlaps = (np.concatenate(column) for column in zip(*matches, strict=True))
     return objects, tracks, overlaps

@@ -5,20 +5,20 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from utopia.errors import UtopiaError
 from utopia.formats.labels import Labels, inside_regions
-from utopia.geometry import iou
+from utopia.geometry import areas, intersections, iou
 from utopia.rows import Rows
 
 EPSILON = np.finfo(float).eps
 MATCH_IOU = 0.5
-MAX_IDENTITY_PAIRS = 200_000_000  # HOTA and IDF1 each hold a number for every pair
 
 
 def drop_excused(results: Rows, labels: Labels) -> Rows:
     """The results, in frame order, without those that lie in an ignore region or match a distractor."""
     results = results.by_frame()
     results = results[~inside_regions(results, labels.regions)]
+    if labels.rules.unflagged_are_regions:
+        results = results[~_stray_in_unflagged(results, labels)]
     frames = np.intersect1d(labels.distractors.frames, results.frames)
     if not len(frames):
         return results
@@ -36,16 +36,24 @@ def drop_excused(results: Rows, labels: Labels) -> Rows:
     return results[kept]
 
 
+def _stray_in_unflagged(results: Rows, labels: Labels) -> np.ndarray:
+    """(N,) whether each result overlaps no label enough to match it, and lies half or more in a box with the flag 0."""
+    stray, frames = np.zeros(len(results), bool), np.intersect1d(labels.unscored.frames, results.frames)
+    for own, real, unflagged in zip(
+        *(rows.slices(frames) for rows in (results, labels.objects, labels.unscored)), strict=True
+    ):
+        boxes = results.boxes[own]
+        shared = intersections(boxes[:, None], labels.unscored.boxes[unflagged]).max(axis=1)
+        matches = (iou(boxes, labels.objects.boxes[real]) >= MATCH_IOU - EPSILON).any(axis=1)
+        stray[own] = ~matches & (shared > 0) & (shared >= areas(boxes) / 2)
+    return stray
+
+
 def pair_up(objects: Rows, results: Rows) -> dict[str, Any]:
     """The input of TrackEval's `eval_sequence` for one class. Frames with no box at all change no score."""
     objects, results = objects.by_frame(), results.by_frame()
     object_names, object_ids = np.unique(objects.ids, return_inverse=True)
     track_names, track_ids = np.unique(results.ids, return_inverse=True)
-    if len(object_names) * len(track_names) > MAX_IDENTITY_PAIRS:
-        raise UtopiaError(
-            f"{len(object_names):,} labelled identities against {len(track_names):,} tracks is beyond the limit of "
-            f"{MAX_IDENTITY_PAIRS:,} pairs. Score fewer frames at a time."
-        )
     frames = np.union1d(objects.frames, results.frames)
     slices = list(zip(objects.slices(frames), results.slices(frames), strict=True))
     return {

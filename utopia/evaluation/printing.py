@@ -4,7 +4,7 @@ from typing import Any
 
 from tabulate import tabulate
 
-_RATES = ("HOTA", "DetA", "AssA", "MOTA", "IDF1", "AP50", "mAP")
+_RATES = ("HOTA", "DetA", "AssA", "MOTA", "IDF1", "TrackAP50", "TrackmAP", "AP50", "mAP")
 _COUNTS = ("MT", "ML", "IDSW", "FP", "FN")
 
 

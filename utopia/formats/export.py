@@ -9,6 +9,7 @@ import numpy as np
 from utopia.errors import UtopiaError
 from utopia.formats.atomic import atomic_path
 from utopia.formats.images import write_jpeg
+from utopia.formats.labels import POSITION_MARKS
 from utopia.formats.seqinfo import SEQINFO, SequenceInfo, format_seqinfo
 from utopia.formats.tables import format_rows
 from utopia.rows import Rows
@@ -51,7 +52,7 @@ def write_cvat(path: str | Path, rows: Rows, class_names: Sequence[str]) -> None
         write_zip(path, files.items())
     else:
         with atomic_path(path) as partial:
-            _write_files(partial, files)
+            _write_files(partial, files | {f"gt/{POSITION_MARKS[0]}": "Frames are positions in the video, from 1.\n"})
 
 
 def write_zip(path: str | Path, files: Iterable[tuple[str, str]]) -> None:

@@ -35,9 +35,9 @@ _UNIX = re.compile(r"(?<![\d.])(?P<whole>[1-3]\d{9})(?:(?P<point>[._-]|(?=(?:\d{
 _DECIMAL = re.compile(r"(?<![\d.])(\d+(?:\.\d+)?)\D*$")
 
 
-def arrange_frames(folder: Path, names: list[str]) -> tuple[tuple[str, ...], Timing]:
-    """The images that are frames, in order, and what their names say about time."""
-    ordered = sorted((_natural_order(name), name) for name in _one_series(folder, names))
+def order_frames(folder: Path, names: list[str]) -> tuple[tuple[str, ...], Timing]:
+    """The frames in order, and what their names say about time."""
+    ordered = sorted((natural_order(name), name) for name in names)
     names = [name for _, name in ordered]
     stems = [_stem(name) for name in names]
     seconds = _seconds(folder, stems) if len(names) > 1 else None
@@ -54,12 +54,12 @@ def _stem(name: str) -> str:
     return name.rpartition(".")[0].lower()
 
 
-def _natural_order(name: str) -> list[str | int]:
+def natural_order(name: str) -> list[str | int]:
     pieces = re.split(r"(\d+)", _stem(name))
     return [int(piece) if position % 2 else piece for position, piece in enumerate(pieces)]
 
 
-def _one_series(folder: Path, names: list[str]) -> list[str]:
+def one_series(folder: Path, names: list[str]) -> list[str]:
     """The names of one pattern, such as `frame_12`, without strays (`cover.png`) and companions (`frame_12_mask`)."""
     by_pattern = defaultdict(list)
     for name in names:

@@ -15,7 +15,7 @@ import numpy as np
 
 from utopia.errors import UtopiaError
 from utopia.formats.frame import Timing
-from utopia.formats.frame_names import arrange_frames
+from utopia.formats.frame_names import one_series, order_frames
 from utopia.formats.levels import Levels, spread
 from utopia.formats.limits import MAX_IMAGE_SIDE
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 STACK_SUFFIXES = (".tif", ".tiff", ".webp", ".png")
 IMAGE_SUFFIXES = (*STACK_SUFFIXES, ".jpg", ".jpeg", ".jfif", ".bmp", ".pgm", ".ppm", ".pnm", ".jp2")
+DESCRIPTION_TAG, ORIENTATION_TAG = 270, 274
 PAGES_AT_ONCE = 16  # each reading of a stack walks through the pages before it
 
 
@@ -38,9 +39,11 @@ class ImageFolder:
     @classmethod
     def open(cls, folder: Path) -> "ImageFolder | None":
         """None if it has no images."""
-        if not (names := image_names(folder)):
-            return None
-        frames, timing = arrange_frames(folder, names)
+        return cls.of(folder, one_series(folder, names)) if (names := image_names(folder)) else None
+
+    @classmethod
+    def of(cls, folder: Path, names: list[str]) -> "ImageFolder":
+        frames, timing = order_frames(folder, names)
         return cls(folder, frames, timing=timing)
 
     @property
@@ -65,6 +68,12 @@ class ImageFolder:
                     f"is {self.size[0]}x{self.size[1]}. All frames of a sequence must have one size."
                 )
             yield _in_8_bits(image, None if image.dtype == np.uint8 else self._levels)
+
+    def numbers_in_names(self) -> list[int] | None:
+        """The images' names if they are all numbers, since CVAT's exports then call the frames by them."""
+        stems = [name.rpartition(".")[0] for name in self.names]
+        is_numbered = len(stems) == self.length and all(stem.isdecimal() for stem in stems)
+        return [int(stem) for stem in stems] if is_numbered else None
 
     def fingerprint(self, last: int) -> bytes:
         """Of frames 1 to `last`: all their names and sizes, and the bytes of some."""
@@ -113,7 +122,7 @@ class ImageStack(ImageFolder):
         with _header(path) as head:
             if head is None or not _has_pages(head):
                 return None
-            pages, description = getattr(head, "n_frames", 1), str(head.getexif().get(270, ""))
+            pages, description = getattr(head, "n_frames", 1), str(head.getexif().get(DESCRIPTION_TAG, ""))
             milliseconds = [] if head.format == "TIFF" else [_duration(head, page) for page in range(pages)]
         stated = dict(re.findall(r"^(images|channels|slices|frames|finterval)=([\d.]+)$", description, re.MULTILINE))
         if (
@@ -176,6 +185,17 @@ def read_image(path: Path) -> np.ndarray:
     return _in_8_bits(image, None if image.dtype == np.uint8 else Levels.of([image]))
 
 
+def image_size(path: Path) -> tuple[int, int]:
+    """(width, height) of what `read_image` gives."""
+    with _header(path) as head:
+        if head and head.format == "JPEG":
+            return head.size[::-1] if head.getexif().get(ORIENTATION_TAG, 1) > 4 else head.size
+        if head and head.format != "TIFF" and "exif" not in head.info:
+            return head.size
+    height, width = _read_stored(path).shape[:2]
+    return width, height
+
+
 def _in_8_bits(image: np.ndarray, levels: Levels | None) -> np.ndarray:
     import cv2
 
@@ -228,7 +248,7 @@ def _has_pages(head: "Image") -> bool:
     if head.format != "TIFF":
         return head.format != "MPO" and getattr(head, "is_animated", False)
     if not getattr(head, "is_animated", False):
-        return bool(re.search(r"^images=(?!1$)", str(head.getexif().get(270, "")), re.MULTILINE))
+        return bool(re.search(r"^images=(?!1$)", str(head.getexif().get(DESCRIPTION_TAG, "")), re.MULTILINE))
     size = head.size
     head.seek(1)
     is_alike = head.size == size

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -11,11 +12,12 @@ import numpy as np
 
 from utopia.errors import UtopiaError
 from utopia.formats.classes import class_indices
-from utopia.formats.frame import Frame
+from utopia.formats.frame import Frame, Timing
 from utopia.formats.images import ImageFolder
 from utopia.formats.label_cache import read_cached_labels
-from utopia.formats.labels import Labels, read_class_names, read_labels
-from utopia.formats.rules import CVAT, MOT17, MOTSYNTH, Rules, rules_named
+from utopia.formats.labels import Labels, ListedLabels, read_class_names, read_labels
+from utopia.formats.outside_labels import find_labels
+from utopia.formats.rules import MOT17, MOTSYNTH, Rules, rules_named
 from utopia.formats.video import VideoFile
 
 
@@ -29,6 +31,7 @@ class Sequence:
         length: the frames in the whole video, or None where nothing states it.
         fps_is_assumed: neither the source nor the caller gave the rate.
         steps: (length,) each frame's time in units of 1 / fps, or None where the rate is steady.
+        listed: the labels, where they are not a MOTChallenge text file at `label_file`.
         chosen_classes: set by `with_classes`.
     """
 
@@ -45,6 +48,7 @@ class Sequence:
     stated_size: tuple[int, int] | None = None
     footage: ImageFolder | VideoFile | None = field(default=None, compare=False, repr=False)
     steps: np.ndarray | None = field(default=None, compare=False, repr=False)
+    listed: ListedLabels | None = field(default=None, compare=False, repr=False)
 
     @property
     def numbers(self) -> range:
@@ -56,7 +60,11 @@ class Sequence:
 
     @property
     def has_labels(self) -> bool:
-        return self.label_file is not None and self.label_file.is_file()
+        return self.listed is not None or (self.label_file is not None and self.label_file.is_file())
+
+    @property
+    def has_identities(self) -> bool:
+        return self.listed is None or self.listed.has_identities
 
     @property
     def size(self) -> tuple[int, int] | None:
@@ -115,20 +123,51 @@ class Sequence:
 
     def labels(self) -> Labels:
         """Read the labels of these frames. Each call reads the file, or for MOTSynth maps its cache."""
-        if self.label_file is None or not self.has_labels:
+        if self.listed:
+            labels = self.listed.read(self.rules)
+        elif self.label_file is None or not self.has_labels:
             place = self.label_file or "a sequence folder with gt/gt.txt"
             raise UtopiaError(f"{self.path} has no labels. They are needed here: expected {place}.")
-        if self.rules == MOTSYNTH:
+        elif self.rules == MOTSYNTH:
             labels = read_cached_labels(self.label_file, self.rules, self.length)
         else:
-            labels = read_labels(
-                self.label_file, self.rules, self.length, self.image_numbers() if self.rules == CVAT else None
-            )
+            names = self.footage.numbers_in_names() if isinstance(self.footage, ImageFolder) else None
+            labels = read_labels(self.label_file, self.rules, self.length, names, self.stated_size)
         if self.chosen_classes:
             classes = self._class_indices(self.chosen_classes)
             if classes != list(range(len(self._all_class_names()))):  # choosing all would copy mapped labels
                 labels = labels.of_classes(classes)
         return labels.between(self.first, self.last)
+
+    def labelled_numbers(self) -> list[int]:
+        """The frames that the labels cover, with or without a box."""
+        if self.listed is None:
+            return list(self.numbers)
+        return [number for number in self.listed.numbers.tolist() if number in self.numbers]
+
+    def labelled_part(self) -> Sequence:
+        """Where the labels skip frames, as TAO's do: the others alone, numbered from 1, and at their own times."""
+        numbers = np.array(self.labelled_numbers())
+        if self.listed is None or (count := len(numbers)) == len(self.numbers):
+            return self
+        if not count:
+            raise UtopiaError(f"{self.name} has no labelled frame from {self.first} to {self.last}.")
+        timing = Timing.of(self.times[numbers - self.first], nominal_fps=self.fps)
+        if images := self.listed.images:
+            kept = np.isin(self.listed.numbers, numbers)
+            images = replace(images, names=tuple(itertools.compress(images.names, kept)))
+        listed = self.listed.renumbered(numbers, np.arange(1, count + 1))
+        part = replace(self, first=1, last=count, length=count, footage=images, listed=listed)
+        return replace(part, fps=timing.fps or self.fps, steps=timing.steps)
+
+    def with_labels(self, path: Path, is_alone: bool = True) -> Sequence | None:
+        """With the labels that a CVAT export, a COCO-video file or a YOLO folder has for this video, or else None.
+
+        Unless it `is_alone`, the last two must call it by its name.
+        """
+        if not (found := find_labels(path, self.name, self._footage(), is_alone)):
+            return None
+        return replace(self, rules=found[0], listed=found[1], label_file=path, chosen_classes=None)
 
     def cut(self, first: int | None, last: int | None) -> Sequence:
         """Frames `first` to `last`, under their own numbers. None leaves that end as it is."""
@@ -158,17 +197,12 @@ class Sequence:
         return replace(self, rules=rules_named(name))
 
     def _all_class_names(self) -> tuple[str, ...]:
+        if self.listed and self.rules.class_names is None:
+            return self.listed.class_names
         return read_class_names(self.label_file or self.path, self.rules)
 
     def _class_indices(self, names: tuple[str, ...]) -> list[int]:
         return class_indices(names, self._all_class_names(), f"the labels of {self.name}")
-
-    def image_numbers(self) -> list[int] | None:
-        """The images' names if they are all numbers, since CVAT then calls the frames by them."""
-        if not isinstance(self.footage, ImageFolder):
-            return None
-        stems = [name.rpartition(".")[0] for name in self.footage.names]
-        return [int(stem) for stem in stems] if all(stem.isdecimal() for stem in stems) else None
 
     def _footage(self) -> ImageFolder | VideoFile:
         if self.footage is None:

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from utopia.errors import UtopiaError
 from utopia.formats import tables
+from utopia.formats.images import ImageFolder
 from utopia.formats.rules import CVAT, MOT15, Rules
 from utopia.formats.text import Table, read_text
 from utopia.geometry import covered_fraction
 from utopia.rows import Rows
 
 logger = logging.getLogger(__name__)
+
+# Beside gt.txt, either of these says that its frames are positions, whatever the images are called.
+POSITION_MARKS = ("numbering.txt", "frames.txt")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +36,8 @@ class Labels:
         unscored: real objects that do not count: those with flag 0 or inside a region, and crowds.
         background: occluders, vehicles and other classes. They only compete with distractors for a match.
         visibility: (len(objects),) the visible fraction of each object; 1 where the labels give none.
+        frames: the rising numbers of the frames that were labelled, or None for all.
+        absent, incomplete: in TAO, the classes that the video is known to lack, and those with unlabelled objects.
     """
 
     objects: Rows
@@ -39,6 +47,9 @@ class Labels:
     background: Rows
     visibility: np.ndarray
     rules: Rules
+    frames: np.ndarray | None = None
+    absent: tuple[int, ...] = ()
+    incomplete: tuple[int, ...] = ()
 
     @property
     def parts(self) -> tuple[Rows, Rows, Rows, Rows, Rows]:
@@ -51,8 +62,25 @@ class Labels:
 
     def between(self, first: int, last: int) -> Labels:
         start, stop = np.searchsorted(self.objects.frames, [first, last + 1])
-        objects, distractors, regions, unscored, background = (part.between(first, last) for part in self.parts)
-        return Labels(objects, distractors, regions, unscored, background, self.visibility[start:stop], self.rules)
+        return self._with_parts([part.between(first, last) for part in self.parts], self.visibility[start:stop])
+
+    def renumbered(self, old: np.ndarray, new: np.ndarray) -> Labels:
+        """The labels of the rising frames `old`, as frames `new`."""
+
+        def moved(part: Rows) -> tuple[Rows, np.ndarray]:
+            kept = np.flatnonzero(np.isin(part.frames, old))
+            frames = new[old.searchsorted(part.frames[kept])]
+            order = np.argsort(frames, kind="stable")
+            return replace(part[kept[order]], frames=frames[order]), kept[order]
+
+        parts, origins = zip(*map(moved, self.parts), strict=True)
+        return replace(self._with_parts(list(parts), self.visibility[origins[0]]), frames=np.sort(new))
+
+    def under(self, rules: Rules) -> Labels:
+        """These labels, which must have been sorted by those rules."""
+        if rules != self.rules:
+            raise UtopiaError(f"These labels were read by the rules of {self.rules.name}, and not of {rules.name}.")
+        return self
 
     def of_classes(self, classes: list[int]) -> Labels:
         """Keep these classes, renumbered by their place in the list. Other objects become background."""
@@ -62,7 +90,46 @@ class Labels:
         kept = places >= 0
         objects = replace(self.objects, classes=places)[kept]
         background = Rows.concatenate([self.background, self.objects[~kept]]).by_frame()
-        return replace(self, objects=objects, background=background, visibility=self.visibility[kept])
+        absent, incomplete = (
+            tuple(place for place, index in enumerate(classes) if index in each)
+            for each in (self.absent, self.incomplete)
+        )
+        chosen = replace(self, objects=objects, background=background, visibility=self.visibility[kept])
+        return replace(chosen, absent=absent, incomplete=incomplete)
+
+    def _with_parts(self, parts: list[Rows], visibility: np.ndarray) -> Labels:
+        objects, distractors, regions, unscored, background = parts
+        rest = visibility, self.rules, self.frames, self.absent, self.incomplete
+        return Labels(objects, distractors, regions, unscored, background, *rest)
+
+
+@dataclass(frozen=True, eq=False)
+class ListedLabels:
+    """Labels from a source that lists the frames it covers: COCO's JSON, a YOLO folder, or corrections.
+
+    Attributes:
+        numbers: those frames, rising.
+        read: gives the labels under some rules.
+        has_identities: if not, each box has an id of its own.
+        images: the images of `numbers` alone.
+        frame_of_image, class_of_category: COCO's ids, by which results in its JSON go.
+    """
+
+    class_names: tuple[str, ...]
+    numbers: np.ndarray
+    read: Callable[[Rules], Labels]
+    has_identities: bool = True
+    images: ImageFolder | None = None
+    frame_of_image: Mapping[Any, int] = field(default_factory=dict)
+    class_of_category: Mapping[Any, int] = field(default_factory=dict)
+
+    def renumbered(self, old: np.ndarray, new: np.ndarray) -> ListedLabels:
+        read = partial(_read_renumbered, self.read, old, new)
+        return ListedLabels(self.class_names, np.sort(new), read, self.has_identities)
+
+
+def _read_renumbered(read: Callable[[Rules], Labels], old: np.ndarray, new: np.ndarray, rules: Rules) -> Labels:
+    return read(rules).renumbered(old, new)
 
 
 def read_class_names(label_file: Path, rules: Rules) -> tuple[str, ...]:
@@ -83,24 +150,38 @@ def read_labels(
     CVAT names a frame by its image's name where that is a number: `image_numbers` lists those names in order.
     """
     table = tables.read_box_table(path, size, class_names=read_class_names(path, rules))
+    if any(path.with_name(name).is_file() for name in POSITION_MARKS):
+        image_numbers = None
     rows = _cvat_rows(table, length, image_numbers) if rules == CVAT else _mot_rows(table, length)
     if rules.distractors and len(rows) and not tables.has_classes(table):
         rules = MOT15
-    categories = _categories(table, rules)
-    rows = replace(rows, scores=np.ones(len(rows)), classes=categories - 1)
-
+    if rules.is_assumed:
+        # MOTChallenge gives the flag 0 to every row that is not a pedestrian.
+        table.refuse(
+            (table.values[:, tables.CLASS] != 1) & (rows.scores != 0),
+            tables.CLASS,
+            "class {} is flagged to count, so these are not MOTChallenge's labels. Name the classes, from 1, one to a "
+            f"line in {path.with_name('labels.txt')}. To score class 1 alone, give --rules MOT17.",
+        )
+    rows = replace(rows, classes=_categories(table, rules) - 1)
     finite = np.isfinite(rows.boxes).all(axis=1)
     if not finite.all():
         line = table.line_numbers[int(finite.argmin())]
         logger.warning(f"{path}: skipped {(~finite).sum()} boxes that are not finite, the first on line {line}.")
+    tables.refuse_repeated_ids(table, rows, _is_of_scored_class(rows, rules) & finite & (rows.scores != 0))
+    return sort_labels(rows, _visibility(table, rules), rules)
+
+
+def sort_labels(rows: Rows, visibility: np.ndarray, rules: Rules) -> Labels:
+    """From rows in any order, whose scores are their flags, and whose classes are their categories less 1."""
+    categories, finite = rows.classes + 1, np.isfinite(rows.boxes).all(axis=1)
     distractors, regions = np.isin(categories, rules.distractors), np.isin(categories, rules.regions) & finite
-    of_scored_class = np.isin(categories, categories if rules.scored is None else rules.scored)
-    objects = of_scored_class & finite & (table.values[:, tables.SCORE] != 0)
-    tables.refuse_repeated_ids(table, rows, objects)
+    of_scored_class = _is_of_scored_class(rows, rules)
+    objects = of_scored_class & finite & (rows.scores != 0)
     objects[objects] = ~inside_regions(rows[objects], rows[regions])
     unscored = (of_scored_class & ~objects) | np.isin(categories, rules.crowds)
     background = ~(objects | distractors | regions | unscored)
-
+    rows = replace(rows, scores=np.ones(len(rows)))
     in_order = np.flatnonzero(finite)[np.argsort(rows.frames[finite], kind="stable")]
 
     def chosen(mask: np.ndarray) -> np.ndarray:
@@ -112,7 +193,7 @@ def read_labels(
         regions=rows[chosen(regions)],
         unscored=rows[chosen(unscored)],
         background=rows[chosen(background)],
-        visibility=_visibility(table, rules)[chosen(objects)],
+        visibility=visibility[chosen(objects)],
         rules=rules,
     )
 
@@ -127,15 +208,23 @@ def inside_regions(rows: Rows, regions: Rows) -> np.ndarray:
     return inside
 
 
+def _is_of_scored_class(rows: Rows, rules: Rules) -> np.ndarray:
+    return np.ones(len(rows), bool) if rules.scored is None else np.isin(rows.classes + 1, rules.scored)
+
+
 def _mot_rows(table: Table, length: int | None) -> Rows:
     return replace(tables.rows_of(table, length), ids=tables.identities(table))
 
 
 def _cvat_rows(table: Table, length: int | None, image_numbers: list[int] | None) -> Rows:
-    if image_numbers:
-        rows = tables.rows_of(table, None, first_frame=0)
-        table.refuse(~np.isin(rows.frames, image_numbers), tables.FRAME, "frame {} has no image of that name.")
-        frames = np.searchsorted(image_numbers, rows.frames) + 1
+    stated = table.values[:, tables.FRAME]
+    names = np.array(image_numbers or [], float)  # as the table has them, for numbers too long to be exact
+    are_positions = stated.min(initial=1) >= 1 and stated.max(initial=1) <= len(names)
+    if len(names) and (np.isin(stated, names).all() or not are_positions):
+        table.refuse(~np.isin(stated, names), tables.FRAME, "frame {} has no image of that name.")
+        order = np.argsort(names)
+        frames = order[names[order].searchsorted(stated)] + 1
+        rows = tables.rows_of(replace(table, values=np.c_[frames, table.values[:, 1:]]), None)
     else:
         from_zero = int((table.values[:, tables.FRAME] == 0).any())
         rows = tables.rows_of(table, None if length is None else length - from_zero, first_frame=0)

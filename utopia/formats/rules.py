@@ -1,6 +1,6 @@
 """What each data set's labels mean."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from utopia.errors import UtopiaError
 
@@ -10,12 +10,14 @@ class Rules:
     """How to read column 8 of a label file. Categories are its values; category n is class n - 1.
 
     Attributes:
-        class_names: None where `labels.txt` beside the labels lists them.
+        class_names: None where the labels list them, as in `labels.txt`.
         categories: the valid values; None where the column is not a class, or `labels.txt` sets them.
         scored: the categories that count; None for all.
         distractors: a result that matches one of these is dropped.
         regions: a label or result that these cover by half or more is dropped.
         crowds: not scored, but no background to train on either.
+        unflagged_are_regions: a result that matches no label is dropped if half of it lies in a box with the flag 0.
+        is_assumed: nothing but the layout says that the labels follow these rules.
     """
 
     name: str
@@ -25,6 +27,8 @@ class Rules:
     distractors: tuple[int, ...] = (2, 7, 8, 12)
     regions: tuple[int, ...] = ()
     crowds: tuple[int, ...] = (13,)
+    unflagged_are_regions: bool = False
+    is_assumed: bool = field(default=False, compare=False)
 
     @property
     def has_categories(self) -> bool:
@@ -47,8 +51,13 @@ VISDRONE = Rules(
     regions=(0, 11),
     crowds=(),
 )
-CVAT = Rules("CVAT", class_names=None, categories=None, scored=None, distractors=(), crowds=())
-ALL_RULES = (MOT15, MOT17, MOT20, DANCETRACK, MOTSYNTH, VISDRONE, CVAT)
+CVAT = Rules(
+    "CVAT", class_names=None, categories=None, scored=None, distractors=(), crowds=(), unflagged_are_regions=True
+)
+COCO_VIDEO = replace(CVAT, name="COCO-video")
+TAO = replace(CVAT, name="TAO")
+YOLO = replace(CVAT, name="YOLO")
+ALL_RULES = (MOT15, MOT17, MOT20, DANCETRACK, MOTSYNTH, VISDRONE, CVAT, COCO_VIDEO, TAO)
 
 
 def rules_named(name: str) -> Rules:

@@ -1,26 +1,31 @@
 """Finding and opening sequences in the layouts that data sets ship in."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from utopia.errors import UtopiaError
+from utopia.formats.coco import CocoVideo, find_image_root, find_images, read_coco
 from utopia.formats.export import write_sequence
 from utopia.formats.footage import footage_in
 from utopia.formats.frame import Timing
-from utopia.formats.images import ImageFolder, ImageStack, OffsetImageFolder
+from utopia.formats.images import ImageFolder, ImageStack, OffsetImageFolder, image_size
 from utopia.formats.labelled_video import Sequence
 from utopia.formats.labels import Labels, read_labels
 from utopia.formats.limits import MAX_FPS, MAX_FRAME_NUMBER
-from utopia.formats.rules import CVAT, DANCETRACK, MOT17, MOT20, MOTSYNTH, MOTSYNTH_FRAME_OFFSET, VISDRONE, Rules
+from utopia.formats.rules import CVAT, DANCETRACK, MOT17, MOT20, MOTSYNTH, MOTSYNTH_FRAME_OFFSET, VISDRONE, YOLO, Rules
 from utopia.formats.seqinfo import SEQINFO, SequenceInfo, read_seqinfo
 from utopia.formats.video import VideoFile
+from utopia.formats.yolo import YAML_SUFFIXES, YoloFolder
 
 __all__ = ["Labels", "Sequence", "find_sequences", "open_sequence", "write_sequence"]
 
 ASSUMED_FPS = 30.0
 MOT17_DETECTORS = ("FRCNN", "SDP", "DPM")  # in order of preference
+
+Opener = Callable[[], Sequence]
 
 
 def open_sequence(path: str | Path, fps: float | None = None, frame_offset: int = MOTSYNTH_FRAME_OFFSET) -> Sequence:
@@ -33,22 +38,23 @@ def open_sequence(path: str | Path, fps: float | None = None, frame_offset: int 
     No label file is opened, unless the sequence has neither frames nor a stated length.
     """
     path = _existing(path)
-    if fps is not None and not 0 < fps <= MAX_FPS:
-        raise UtopiaError(f"The frame rate must be above 0 and at most {MAX_FPS:,}, not {fps:g}.")
     parent, root = path.parent.name, path.parent.parent
     if parent in ("mot_annotations", "frames") and _is_motsynth(root):
         sequence = _open_motsynth(root, path.name, frame_offset)
     elif parent in ("sequences", "annotations") and _is_visdrone(root):
         sequence = _open_visdrone(root, path.name.removesuffix(".txt"))
+    elif path.suffix.lower() in (".json", *YAML_SUFFIXES) or YoloFolder.at(path):
+        sequence, *others = find_sequences(path)
+        if others:
+            raise UtopiaError(
+                f"{path} holds {len(others) + 1} sequences, such as {sequence.name}. Choose one with --sequence."
+            )
     elif path.is_dir():
         sequence = _open_folder(path)
     else:
         video = ImageStack.open(path) or VideoFile.open(path)
         sequence = _assemble(path.stem, path, SequenceInfo(video.length), video, MOT17, None)
-    if fps is None:
-        return sequence
-    steps = sequence.steps if sequence.footage and sequence.footage.timing.only_gaps else None
-    return replace(sequence, fps=fps, fps_is_assumed=False, steps=steps)
+    return _at_rate(sequence, fps)
 
 
 def find_sequences(
@@ -56,28 +62,34 @@ def find_sequences(
     names: Iterable[str] | None = None,
     fps: float | None = None,
     frame_offset: int = MOTSYNTH_FRAME_OFFSET,
+    images: str | Path | None = None,
 ) -> list[Sequence]:
-    """Open each sequence of a folder, by name, or the one sequence that `path` is.
+    """Open each sequence of a folder, a COCO-video file or a YOLO data set, or the one sequence that `path` is.
 
     MOT17's three copies of a video count once. `names` picks sequences in that order, and "MOT17-09" finds
-    "MOT17-09-FRCNN". The other arguments are as for `open_sequence`.
+    "MOT17-09-FRCNN". `images` is the folder from which a COCO-video file's names start, if it is not near the file.
+    The other arguments are as for `open_sequence`.
     """
     path = _existing(path)
-    found = _sequence_paths(path)
+    found = _listed_sequences(path, images) or {
+        name: partial(open_sequence, place, None, frame_offset) for name, place in _sequence_paths(path).items()
+    }
     if not found:
         inner = [child.name for child in sorted(path.iterdir()) if child.is_dir() and _sequence_paths(child)]
+        inner += sorted(
+            str(file.relative_to(path)) for file in [*path.glob("*.json"), *path.glob("annotations/*.json")]
+        )
         hint = f"Try {path / inner[0]}." if inner else "Give a video, a folder of frames or a folder of sequences."
         raise UtopiaError(f"{path} holds no sequences. {hint}")
-    by_video: dict[str, Path] = {}
+    by_video: dict[str, Opener] = {}
     for name in sorted(found, key=lambda name: (video_name(name), _detector_rank(name))):
         by_video.setdefault(video_name(name), found[name])
-    if names is None:
-        return [open_sequence(place, fps, frame_offset) for place in by_video.values()]
-    names, found = [names] if isinstance(names, str) else list(names), by_video | found
+    names = list(by_video) if names is None else [names] if isinstance(names, str) else list(names)
+    found = by_video | found
     if missing := [name for name in names if name not in found]:
         there = ", ".join(list(by_video)[:12]) + (", ..." if len(by_video) > 12 else "")
         raise UtopiaError(f"{path} has no sequence {', '.join(missing)}. Add it there, or choose from: {there}.")
-    return [open_sequence(found[name], fps, frame_offset) for name in names]
+    return [_at_rate(found[name](), fps) for name in names]
 
 
 def video_name(name: str) -> str:
@@ -100,6 +112,47 @@ def _existing(path: str | Path) -> Path:
         raise UtopiaError(f"{path} does not exist. Check the path, or put the data there (see docs/datasets.md).")
     # The layouts go by the names of the folders above. Links are kept, since users link data sets into place.
     return path.resolve() if path.name == ".." else path.absolute()
+
+
+def _at_rate(sequence: Sequence, fps: float | None) -> Sequence:
+    if fps is None:
+        return sequence
+    if not 0 < fps <= MAX_FPS:
+        raise UtopiaError(f"The frame rate must be above 0 and at most {MAX_FPS:,}, not {fps:g}.")
+    steps = sequence.steps if sequence.footage and sequence.footage.timing.only_gaps else None
+    return replace(sequence, fps=fps, fps_is_assumed=False, steps=steps)
+
+
+def _listed_sequences(path: Path, images: str | Path | None) -> dict[str, Opener]:
+    """The sequences of a COCO-video file or a YOLO data set, by name. Empty for any other layout."""
+    found: dict[str, Opener] = {}
+    if path.suffix.lower() == ".json" and path.is_file():
+        videos = read_coco(path)
+        root = _existing(images) if images else find_image_root(path, videos)
+        found = {video.name: partial(_open_coco, path, video, root) for video in videos}
+        if len(found) < len(videos):
+            raise UtopiaError(f"Two videos in {path} have the same name, so their results would clash.")
+    elif not _has_mot_layout(path) and (yolo := YoloFolder.at(path)):
+        found = {name: partial(_open_yolo, yolo, name, frames) for name, frames in yolo.sequences().items()}
+    else:
+        return {}
+    if not found:
+        raise UtopiaError(f"{path} has no images.")
+    return found
+
+
+def _open_coco(path: Path, video: CocoVideo, root: Path | None) -> Sequence:
+    footage, listed_images = find_images(video, root)
+    length, last = footage.length if footage else video.info.length, int(video.labels.numbers[-1])
+    sequence = _assemble(video.name, path, replace(video.info, length=length or last), footage, video.rules, path)
+    return replace(sequence, length=length, listed=replace(video.labels, images=listed_images))
+
+
+def _open_yolo(yolo: YoloFolder, name: str, images: ImageFolder) -> Sequence:
+    folder = yolo.label_folder(images.folder)
+    files = {number: folder / f"{each.rpartition('.')[0]}.txt" for number, each in enumerate(images.names, 1)}
+    sequence = _assemble(name, images.folder, SequenceInfo(images.length), images, YOLO, folder)
+    return replace(sequence, listed=yolo.labels(files, image_size(images.path_of(1))))
 
 
 def _detector_rank(name: str) -> int:
@@ -151,7 +204,8 @@ def _open_folder(folder: Path) -> Sequence:
     if (folder / "gt/labels.txt").is_file():
         rules = CVAT
     else:
-        rules = next((known for known in (MOT20, DANCETRACK) if known.name.lower() in folder.name.lower()), MOT17)
+        named = (known for known in (MOT17, MOT20, DANCETRACK) if known.name.lower() in folder.name.lower())
+        rules = next(named, replace(MOT17, is_assumed=True))
     info = replace(info, length=len(images.names)) if images else info
     return _assemble(folder.name, folder, info, images, rules, folder / "gt/gt.txt")
 
@@ -193,7 +247,10 @@ def _assemble(
     if last is None:
         if label_file is None or not label_file.is_file():
             raise UtopiaError(f"The length of {path} is unknown. Add its frames, or a {SEQINFO} with seqLength.")
-        last = max(int(part.frames.max(initial=1)) for part in read_labels(label_file, rules, None).parts)
+        last = max(
+            int(part.frames.max(initial=1))
+            for part in read_labels(label_file, replace(rules, is_assumed=False), None).parts
+        )
     if last > MAX_FRAME_NUMBER:
         raise UtopiaError(f"{path} has {last:,} frames. The limit is {MAX_FRAME_NUMBER:,}: split it.")
     timing = footage.timing if footage else Timing()

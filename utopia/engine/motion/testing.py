@@ -14,9 +14,10 @@ from utopia.datasets.videos import open_videos
 from utopia.detection.open_model import open_model
 from utopia.engine.runner import bare_model
 from utopia.engine.testing import TrackingTestLoop
+from utopia.formats.coco import read_coco_results
 from utopia.formats.labelled_video import Sequence
 from utopia.pipeline.loop import TrackedFrame, track_online
-from utopia.pipeline.observations import gathered, observe
+from utopia.pipeline.observations import Observation, gathered, observe
 from utopia.pipeline.sources import sources_of
 from utopia.rows import Rows
 from utopia.tracking.motiontrack.compensation import filled_tracks
@@ -29,6 +30,7 @@ class MotionTestLoop(TrackingTestLoop):
     Args:
         dataloader: `videos`; `detections` and `camera`, each a folder of `<sequence>.txt` or None; and `detector`,
             a checkpoint or work folder of tools/train.py, which takes the place of `detections`.
+            With COCO-video labels, `detections` may be a list in COCO's JSON.
         tracker: The config of a `Tracker`.
         association: Arguments of the model's `association`.
         fill: None for online output, or how to fill the gaps of tracks afterwards: "linear" or "compensation".
@@ -64,15 +66,30 @@ class MotionTestLoop(TrackingTestLoop):
             self.detector = open_model(detector).detector
             classes = self.detector.class_names
             sequences, detections = [replace(sequence, chosen_classes=classes) for sequence in sequences], None
+        self.listed_detections: dict[str, Rows] = {}
+        if detections and detections.endswith(".json"):
+            labels = {sequence.name: sequence.listed for sequence in sequences}
+            self.listed_detections, detections = read_coco_results(Path(detections), labels, are_tracks=False), None
+        if camera and any(sequence.labelled_part() is not sequence for sequence in sequences):
+            raise ValueError("camera files go from frame to frame, and these labels skip frames; set camera=None")
         sources = sources_of(sequences, *(Path(place) if place else None for place in (detections, camera)))
         self.sources = {source.sequence.name: source for source in sources}
         return sequences
 
     def track(self, sequence: Sequence) -> Iterator[TrackedFrame]:
+        """Where the labels skip frames, as TAO's do, only the labelled ones are tracked."""
+        source, numbers, part = self.sources[sequence.name], sequence.labelled_numbers(), sequence.labelled_part()
+        found = source.detections() if source.detection_file else self.listed_detections.get(sequence.name)
+        if found is not None:
+            found = found[np.isin(found.frames, numbers)]
+            found = replace(found, frames=np.searchsorted(numbers, found.frames) + part.first)
+        seen = observe(part, self.detector or found or Rows.empty(), source.camera_file)
+        for number, frame in zip(numbers, self._tracked(part, seen), strict=True):
+            yield frame._replace(number=number, tracks=replace(frame.tracks, frames=np.full(len(frame.tracks), number)))
+
+    def _tracked(self, sequence: Sequence, seen: Iterator[Observation]) -> Iterator[TrackedFrame]:
         association = bare_model(self.runner).association(**self.association)
         tracker = TASK_UTILS.build(self.tracker, default_args={"fps": sequence.fps, "association": association})
-        source = self.sources[sequence.name]
-        seen = observe(sequence, self.detector or source.detections(), source.camera_file)
         if self.fill is None:
             yield from track_online(seen, tracker)
             return
