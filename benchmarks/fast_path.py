@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from benchmarks.own_video import scores_of, track
+from utopia.cli.process import prepare_for_networks
 from utopia.datasets.pairs import Draw
 from utopia.detection.trained import load_detector
 from utopia.engine.runner import build_runner, load_config
@@ -69,6 +70,7 @@ def main() -> None:
     stepping.add_argument("--scenario", type=Path, default=Path("configs/street_to_night"))
     stepping.set_defaults(run=steps)
     arguments = parser.parse_args()
+    prepare_for_networks()
     arguments.run(arguments)
 
 

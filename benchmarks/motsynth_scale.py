@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
+from utopia.cli.process import allow_many_open_files
 from utopia.formats.seqinfo import format_seqinfo
 from utopia.formats.sequences import find_sequences
 
@@ -35,6 +36,7 @@ def generate(root: Path, sequences: int) -> None:
 
 def open_all(title: str, root: Path) -> None:
     """Hold every sequence's labels at once, as a training rank does."""
+    allow_many_open_files()
     start, cpu_start = time.perf_counter(), time.process_time()
     sequences = find_sequences(root)
     labels = [sequence.labels() for sequence in sequences]

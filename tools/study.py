@@ -5,6 +5,7 @@ from pathlib import Path
 from mmengine.dist import is_main_process
 
 from utopia.cli.errors import plain_errors
+from utopia.cli.process import prepare_for_networks
 from utopia.engine.arguments import config_parser
 from utopia.study.runs import RUNS, Study
 
@@ -17,6 +18,7 @@ def main() -> None:
         "--results", nargs=2, action="append", default=[], metavar=("NAME", "FOLDER"), help="another tracker's files"
     )
     arguments = parser.parse_args()
+    prepare_for_networks()
     options = arguments.cfg_options | {"launcher": arguments.launcher}
     study = Study(Path(arguments.config), Path(arguments.work_dir or "work_dirs/study"), options)
     with plain_errors():

@@ -201,6 +201,13 @@ def test_a_name_fetches_that_repository_alone_and_asks_nobody_to_convert_its_pic
     assert hub and all("/someone/detector" in path and ".bin" not in path for path in hub)
 
 
+@pytest.mark.parametrize("key", ["attn_implementation", "_attn_implementation", "_attn_implementation_internal"])
+def test_a_kernel_that_a_config_names_is_not_fetched(hub, copy, model, key):
+    edit_config(copy, **{key: "someone/kernel"})
+    np.testing.assert_array_equal(PretrainedDetector(copy)(FRAME), PretrainedDetector(model)(FRAME))
+    assert not hub
+
+
 def test_a_name_gives_what_its_folder_gives(hub, copy):
     np.testing.assert_array_equal(PretrainedDetector("someone/detector")(FRAME), PretrainedDetector(copy)(FRAME))
 

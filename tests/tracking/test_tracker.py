@@ -19,12 +19,23 @@ from utopia.pipeline.sources import open_sources
 from utopia.rows import Rows
 from utopia.tracking.association import assign
 from utopia.tracking.clip import Clip
+from utopia.tracking.qdtrack.tracker import AppearanceTracker
 
 NOTHING = np.zeros((0, 6))
 
 
-@pytest.fixture(params=["learned", "kalman", "published"])
+class QDTrack(AppearanceTracker):
+    """With embeddings that follow from each box's place."""
+
+    def update(self, detections, **given):
+        corners = np.nan_to_num(np.reshape(detections, (-1, 6))[:, :4], posinf=0) / 50
+        return super().update(detections, embeddings=3 * np.c_[np.sin(corners), np.cos(corners)], **given)
+
+
+@pytest.fixture(params=["learned", "kalman", "published", "qdtrack"])
 def new_tracker(request):
+    if request.param == "qdtrack":
+        return lambda **settings: QDTrack(start_score=0.6, **settings)
     if request.param == "learned":
         return utopia.Tracker
     torch.manual_seed(0)
@@ -69,6 +80,21 @@ def test_trackers_share_nothing_and_reset_forgets(new_tracker, crowd, walkers):
     together = [(second.update(other), first.update(rows))[1] for rows, other in zip(crowd, walkers(40), strict=True)]
     second.reset()
     assert same(alone, together) and same(alone, run(second, crowd))
+
+
+def test_rows_come_by_rising_id_and_steady_times_change_nothing(new_tracker, crowd):
+    tracker = new_tracker(fps=25)
+    timed = [tracker.update(rows, time=7 + frame / 25) for frame, rows in enumerate(crowd)]
+    for ours, theirs in zip(timed, run(new_tracker(fps=25), crowd), strict=True):
+        assert (np.diff(ours[:, 4]) > 0).all() and ours == pytest.approx(theirs, abs=0.01)
+
+
+def test_a_pause_ends_every_track_and_time_must_not_go_back(new_tracker):
+    tracker, person = new_tracker(), np.array([[100, 100, 140, 200, 0.95, 0]])
+    tracks = [tracker.update(person, time=time) for time in (0, 0.03, 0.06, 0.3, 60, 60.03, 60.06)]
+    assert (tracks[3][0, 4], tracks[-1][0, 4]) == (1, 2)
+    with pytest.raises(ValueError, match="go back"):
+        tracker.update(person, time=1)
 
 
 def test_degenerate_boxes_change_nothing_and_warn_once(new_tracker, crowd):

@@ -47,6 +47,7 @@ def adapt(
     """
     started = time.monotonic()
     from utopia.detection.open_model import ModelName
+    from utopia.kernels.memory import reuse_freed_memory
     from utopia.pipeline.sources import open_sources
 
     if minutes is not None and not 0 < minutes < math.inf:
@@ -60,6 +61,7 @@ def adapt(
     if detections:
         from utopia.adapting.motion import adapt_motion
 
+        reuse_freed_memory()
         adapt_motion(opened, out, model, names, minutes or MOTION_MINUTES, **settings)
         print(f"Wrote {out}. Give it to `utopia track` as --model.")
         return
@@ -67,7 +69,6 @@ def adapt(
         raise UtopiaError("Say what to track with --classes, such as --classes person or --classes car,truck.")
 
     from utopia.adapting.run import REPORT_FILE, adapt_to_video
-    from utopia.kernels.memory import reuse_freed_memory
 
     reuse_freed_memory()
     sequences = [source.sequence for source in opened]

@@ -17,8 +17,10 @@ def demo(
     typer.echo("Loading PyTorch and mmdetection...")
     from tabulate import tabulate
 
+    from utopia.cli.process import prepare_for_networks
     from utopia.study.demo import run_demo
 
+    prepare_for_networks()
     scores = run_demo(out, seed, steps)
     names = ("HOTA", "MOTA", "IDF1", "IDSW", "AP50")
     rows = [[when, *(each["combined"][name] for name in names)] for when, each in scores.items()]

@@ -15,6 +15,7 @@ from utopia.cli.errors import plain_errors
 from utopia.cli.evaluate import evaluate
 from utopia.cli.export import export, submit
 from utopia.cli.label import label
+from utopia.cli.process import allow_many_open_files
 from utopia.cli.track import track
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -25,6 +26,7 @@ def utopia() -> None:
     """Track objects in video, adapt a tracker to your own footage with no labels, and score the tracks."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot spell must not end a run
+    allow_many_open_files()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that unfinished files are removed, as on Ctrl-C
 
 

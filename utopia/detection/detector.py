@@ -19,7 +19,9 @@ class Found(NamedTuple):
 class Detector(Protocol):
     """Frames are (H, W, 3) BGR uint8. Classes index `class_names`.
 
-    One whose scores are not on the tracker's own scale sets `is_calibrated = False`.
+    One whose scores are not on the tracker's own scale sets `is_calibrated = False`. One that carries anything
+    from frame to frame keeps it in `memory`, a dict of plain values and arrays. It changes that in place as it yields
+    each result, and is given an empty one for each new video.
     """
 
     class_names: tuple[str, ...]

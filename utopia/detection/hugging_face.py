@@ -124,13 +124,18 @@ def _load_config(model: str) -> tuple[Any, str | None]:
     with _loading(model):
         is_folder = Path(model).is_dir()
         file = Path(model, "config.json") if is_folder else Path(hf_hub_download(model, "config.json"))
-        stated = json.loads(file.read_bytes(), object_hook=partial(_with_local_backbone, model))
+        stated = json.loads(file.read_bytes(), object_hook=lambda part: _with_local_backbone(model, _plain(part)))
         if not isinstance(stated, dict) or str(stated.get("model_type")) not in CONFIG_MAPPING:
             raise ValueError("its model_type is not one that transformers knows")
         config = CONFIG_MAPPING[stated["model_type"]].from_dict(stated)
     if type(config) not in MODEL_FOR_OBJECT_DETECTION_MAPPING:
         raise UtopiaError(f"{model} is a {config.model_type} model, not an object detector such as {DEFAULT_DETECTOR}.")
     return config, None if is_folder else file.parent.name
+
+
+def _plain(config: dict[str, Any]) -> dict[str, Any]:
+    """A config can name kernels to fetch from the Hub and run. Without those keys, the library uses its own."""
+    return {key: value for key, value in config.items() if "_implementation" not in key}
 
 
 def _with_local_backbone(model: str, config: dict[str, Any]) -> dict[str, Any]:
@@ -152,8 +157,6 @@ def _with_local_backbone(model: str, config: dict[str, Any]) -> dict[str, Any]:
 def _load_network(model: str, revision: str | None, config: Any) -> tuple[Any, Any]:
     from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
-    # A config can name kernels to fetch from the Hub and run. None selects the library's own.
-    config._attn_implementation = config._experts_implementation = None
     with _loading(model):
         processor = AutoImageProcessor.from_pretrained(model, revision=revision, trust_remote_code=False)
         network, report = AutoModelForObjectDetection.from_pretrained(

@@ -14,6 +14,8 @@ from utopia.tracking.learned.model import CONFIG_FILE, DEFAULT_FOLDER, MotionMod
 from utopia.tracking.scores import START_SCORE
 from utopia.tracking.tracker import Tracker
 
+MODEL_SUFFIXES = (".json", ".safetensors", ".onnx")
+
 
 class Kind(Enum):
     """Where a model's detector comes from."""
@@ -83,7 +85,7 @@ class Model:
 
             content = digest_of([resolve_checkpoint(path)])
         elif path.is_dir():
-            content = digest_of(sorted(file for file in path.iterdir() if file.is_file() and file.suffix != ".html"))
+            content = digest_of(sorted(file for file in path.iterdir() if file.suffix in MODEL_SUFFIXES))
         else:
             from huggingface_hub import try_to_load_from_cache
 

@@ -9,6 +9,7 @@ from mmengine.hooks import CheckpointHook, Hook
 from mmengine.registry import HOOKS
 from mmengine.runner import Runner
 
+from utopia.engine.internals import internal
 from utopia.errors import UtopiaError
 from utopia.formats.atomic import atomic_path
 
@@ -61,6 +62,8 @@ class SafeCheckpointHook(CheckpointHook):
         if unknown := [name for name in names if name not in (*MORE_IS_BETTER, *LESS_IS_BETTER)]:
             raise UtopiaError(f"save_best is '{unknown[0]}'; choose from {', '.join(MORE_IS_BETTER + LESS_IS_BETTER)}.")
         rule = rule or ["less" if name in LESS_IS_BETTER else "greater" for name in names] or None
+        for overridden in ("_save_best_checkpoint", "_save_checkpoint_with_step"):
+            internal(CheckpointHook, overridden)
         # mmengine's hook would take any other key and ignore it.
         super().__init__(
             interval, by_epoch, save_optimizer, max_keep_ckpts=max_keep_ckpts, save_best=names or None, rule=rule
@@ -93,7 +96,7 @@ class SafeCheckpointHook(CheckpointHook):
 
     def save_now(self, runner: Runner) -> None:
         """Call it after a step, whatever the interval."""
-        self._save_checkpoint(runner)
+        internal(self, "_save_checkpoint")(runner)
 
     def _save_checkpoint_with_step(self, runner: Runner, step: int, meta: dict[str, Any]) -> None:
         if not is_main_process():

@@ -11,6 +11,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+import cv2
 import torch
 from mmdet.registry import LOOPS
 from mmengine.config import Config
@@ -21,10 +22,10 @@ from mmengine.runner import BaseLoop, Runner
 
 from utopia.engine.config import load_config
 from utopia.engine.hooks import diverged
+from utopia.engine.internals import internal
 from utopia.engine.validation import Validation
 from utopia.engine.warm_start import load_into_utopia
 from utopia.errors import UtopiaError
-from utopia.kernels.memory import reuse_freed_memory
 from utopia.models.checkpoints import read_checkpoint, write_checkpoint
 from utopia.models.weights import load_exactly
 
@@ -45,6 +46,17 @@ def building(section: str) -> Iterator[None]:
     except (TypeError, KeyError, ValueError, AssertionError) as error:
         cause = str(error).strip("'\"").splitlines()[0] if str(error) else type(error).__name__
         raise UtopiaError(f"The config's {section} cannot be built: {cause}. Correct that key or value.") from error
+
+
+@contextlib.contextmanager
+def _without_opencv_threads() -> Iterator[None]:
+    """They would compete with torch's, and can hang a loader's forked workers."""
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(0)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(threads)
 
 
 def _describe_slurm_job() -> None:
@@ -75,7 +87,7 @@ def _refuse_unusable_gpus() -> None:
 class UtopiaRunner(Runner):
     """Checkpoints hold tensors and plain values only, with the model's config as JSON."""
 
-    _test_loop: Any
+    _is_training = _weights_are_loaded = False
 
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
         if self.distributed and not torch.cuda.is_available() and not torch.distributed.is_initialized():
@@ -86,9 +98,9 @@ class UtopiaRunner(Runner):
             timeout = timedelta(seconds=env_cfg.get("dist_cfg", {}).get("timeout", 1800))
             torch.distributed.init_process_group("gloo", timeout=timeout)
             atexit.register(torch.distributed.destroy_process_group)
-        if not torch.cuda.is_available():
-            reuse_freed_memory()
-        super().setup_env(env_cfg)
+        # Unless the config asks, mmengine must not change these for the whole process.
+        workers = {"opencv_num_threads": cv2.getNumThreads()} | env_cfg.get("mp_cfg", {})
+        super().setup_env({"resource_limit": 0, **env_cfg, "mp_cfg": workers})
 
     def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: torch.nn.Module) -> torch.nn.Module:
         if self.distributed and not torch.cuda.is_available():
@@ -97,6 +109,7 @@ class UtopiaRunner(Runner):
         return super().wrap_model(model_wrapper_cfg, model)
 
     def build_train_loop(self, loop: Any) -> Any:
+        self._is_training = True
         with building("train_cfg or train_dataloader"):
             return super().build_train_loop(loop)
 
@@ -109,7 +122,7 @@ class UtopiaRunner(Runner):
         if isinstance(loop, BaseLoop):
             return loop
         own = {key: value for key, value in loop.items() if (key, value) != ("type", "ValLoop")}
-        settings = {"runner": self, "dataloader": self._val_dataloader, "evaluator": self._val_evaluator}
+        settings = {"runner": self, "dataloader": self.cfg.val_dataloader, "evaluator": self.cfg.val_evaluator}
         with building("val_cfg, val_dataloader or val_evaluator"):
             return Validation(self, LOOPS.build({**(self.cfg.get("test_cfg") or {}), **own}, default_args=settings))
 
@@ -123,9 +136,10 @@ class UtopiaRunner(Runner):
 
     def train(self) -> torch.nn.Module:
         # Building the test loop shows its mistakes now, and not when the training is over.
-        if self._test_loop is not None:
-            self._test_loop = self.build_test_loop(self._test_loop)
-        model = super().train()
+        if self.cfg.get("test_cfg") is not None:
+            _ = self.test_loop
+        with _without_opencv_threads():
+            model = super().train()
         barrier()
         return model
 
@@ -148,30 +162,31 @@ class UtopiaRunner(Runner):
     def scale_lr(self, optim_wrapper: Any, auto_scale_lr: dict[str, Any] | None = None) -> None:
         if auto_scale_lr:
             # Accumulated batches are one batch to the optimiser.
-            batch_size = auto_scale_lr["base_batch_size"] / optim_wrapper._accumulative_counts
+            batch_size = auto_scale_lr["base_batch_size"] / self.cfg.optim_wrapper.get("accumulative_counts", 1)
             auto_scale_lr = {**auto_scale_lr, "base_batch_size": batch_size}
         super().scale_lr(optim_wrapper, auto_scale_lr)
 
     def load_or_resume(self) -> None:
         """``resume`` is a checkpoint, or true for the work folder's last one. It goes before ``load_from``."""
-        if self._has_loaded:
+        if self._weights_are_loaded:
             return
-        if isinstance(self._resume, str):
-            self.resume(self._resume)
-        elif self._resume and Path(self.work_dir, "last_checkpoint").exists():
+        resume, load_from = self.cfg.get("resume"), self.cfg.get("load_from")
+        if isinstance(resume, str):
+            self.resume(resume)
+        elif resume and Path(self.work_dir, "last_checkpoint").exists():
             self.resume(self.work_dir)
-        elif self._load_from:
-            self.load_checkpoint(self._load_from)
-        if self._resume and len(set(all_gather_object(self.iter))) > 1:
+        elif load_from:
+            self.load_checkpoint(load_from)
+        if resume and len(set(all_gather_object(self.iter))) > 1:
             raise UtopiaError(f"The ranks found different checkpoints in {self.work_dir}. Use a folder that all share.")
 
     def load_checkpoint(self, filename: str, *_args: Any, **_options: Any) -> dict[str, Any]:
         checkpoint, model = read_checkpoint(filename), bare_model(self)
         if hasattr(model, "student"):
-            load_into_utopia(model, checkpoint, filename, to_train=not isinstance(self._train_loop, dict | None))
+            load_into_utopia(model, checkpoint, filename, to_train=self._is_training)
         else:
             load_exactly(model, checkpoint["state_dict"], filename)
-        self._has_loaded = True
+        self._weights_are_loaded = True
         self.logger.info(f"Loaded {filename}")
         return checkpoint
 
@@ -185,8 +200,9 @@ class UtopiaRunner(Runner):
                 f"{filename} was trained on {meta['batch_per_step']} samples a step, and this run has "
                 f"{self._batch_per_step}. Resume with the same batch size times processes, or use load_from."
             )
-        self.train_loop._epoch, self.train_loop._iter = meta["epoch"], meta["iter"]
-        self.set_randomness(**{**self._randomness_cfg, "seed": meta["seed"]})
+        internal(self.train_loop, "_epoch", meta["epoch"])
+        internal(self.train_loop, "_iter", meta["iter"])
+        self.set_randomness(**{**self.cfg.get("randomness", {}), "seed": meta["seed"]})
         self.message_hub.update_info("keep_ckpt_ids", meta["kept"])
         self.optim_wrapper.load_state_dict(checkpoint["optimizer"])
         for scheduler, state in zip(self.param_schedulers or [], checkpoint["param_schedulers"], strict=True):
@@ -208,6 +224,8 @@ class UtopiaRunner(Runner):
             "dataset_meta": getattr(self.train_dataloader.dataset, "metainfo", {}),
             "model": json.dumps(self.cfg.to_dict()["model"]),
         }
+        if (test := self.cfg.get("test_cfg") or {}).get("tracker", {}).get("type") == "Tracker":
+            described["odds"] = test.get("odds", 1.0)  # so that `utopia track` runs the detector as it is tested
         checkpoint = {"meta": described | (meta or {}), "state_dict": weights}
         if options.get("save_optimizer", True):
             checkpoint["optimizer"] = self.optim_wrapper.state_dict()

@@ -53,7 +53,8 @@ class TrackingTestLoop(BaseLoop):
         tracker: dict[str, Any],
         odds: float = 1.0,
     ) -> None:
-        self._runner, self.tracker, self.odds = runner, tracker, odds
+        super().__init__(runner, [])
+        self.tracker, self.odds = tracker, odds
         self.folder = Path(runner.work_dir)
         self._set_scoring(**evaluator)
         self.sequences = self.open_sequences(**dataloader)

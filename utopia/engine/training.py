@@ -10,9 +10,11 @@ import torch
 from mmdet.registry import DATASETS, HOOKS, LOOPS
 from mmengine.hooks import Hook
 from mmengine.runner import IterBasedTrainLoop, Runner, set_random_seed
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 from torch.utils.data import DataLoader
 
 from utopia.datasets.pairs import Draw
+from utopia.engine.internals import internal
 from utopia.engine.runner import bare_model
 from utopia.errors import UtopiaError
 
@@ -99,7 +101,7 @@ class AdaptationLoop(IterBasedTrainLoop):
     def run(self) -> torch.nn.Module:
         if self.burn_in_only:
             # Not sooner, because the schedulers are built for the whole run.
-            self._max_iters = self.batches.burn_in_steps
+            internal(self, "_max_iters", self.batches.burn_in_steps)
         self.runner.call_hook("before_train")
         self.runner.call_hook("before_train_epoch")
         self.batches.seed, self.batches.steps = self.runner.seed, range(self.iter, self.max_iters)
@@ -136,6 +138,6 @@ class AverageTeacherHook(Hook):
             return
         model = bare_model(runner)
         share = max(self.momentum, 9 / (runner.iter + 10))
-        torch._foreach_lerp_([*model.teacher.parameters()], [*model.student.parameters()], share)
+        get_ema_multi_avg_fn(1 - share)([*model.teacher.parameters()], [*model.student.parameters()], None)
         for averaged, current in zip(model.teacher.buffers(), model.student.buffers(), strict=True):
             averaged.copy_(current)

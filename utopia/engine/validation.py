@@ -19,7 +19,8 @@ class Validation(BaseLoop):
             sequence.labels()  # a missing or broken file should show before the training
         test_loop.folder = Path(runner.work_dir, "val")
         # mmengine's logger asks for the loader's length.
-        self._runner, self.test_loop, self.dataloader = runner, test_loop, test_loop.sequences
+        super().__init__(runner, test_loop.sequences)
+        self.test_loop = test_loop
 
     def run(self) -> dict[str, float]:
         """The combined scores, on every rank."""

@@ -1,12 +1,14 @@
 """Writing a file so that it is either whole or absent."""
 
 import errno
+import glob
 import os
 import re
 import shutil
 import sys
 import tempfile
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -76,10 +78,28 @@ def _adding_to(descriptor: int, suffix: str) -> Iterator[Path]:
             shutil.copyfileobj(source, target)
 
 
+def remove_partial_files(path: Path) -> None:
+    """Delete what killed processes had begun to write for `path`. No other process may be writing it."""
+    path = path.resolve()
+    for partial in path.parent.glob(f"{glob.escape(_partial_prefix(path))}*.partial{glob.escape(path.suffix)}"):
+        _remove(partial)
+
+
+def _partial_prefix(path: Path) -> str:
+    return f".{path.stem[:40]}.{zlib.crc32(os.fsencode(path.name)):08x}"
+
+
+def _remove(partial: Path) -> None:
+    if partial.is_dir():
+        shutil.rmtree(partial)
+    else:
+        partial.unlink(missing_ok=True)
+
+
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.stem[:40]}.{uuid.uuid4().hex[:8]}.partial{path.suffix}")
+    partial = path.with_name(f"{_partial_prefix(path)}{uuid.uuid4().hex[:8]}.partial{path.suffix}")
     try:
         if path.is_file():
             partial.touch(0o600)  # a private file must not be readable while it is written either
@@ -97,10 +117,7 @@ def _replacing(path: Path) -> Iterator[Path]:
             raise OSError(error.errno, error.strerror, str(path)) from error
         raise
     finally:
-        if partial.is_dir():
-            shutil.rmtree(partial)
-        else:
-            partial.unlink(missing_ok=True)
+        _remove(partial)
 
 
 def refuse_overwriting(output: Path, *inputs: Path | None) -> None:

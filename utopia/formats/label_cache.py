@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import os
-import sys
 from functools import lru_cache
 from pathlib import Path
 
@@ -46,13 +45,7 @@ def _load(path: Path, rules: Rules, length: int | None, stamp: tuple[int, int]) 
 
 
 def _map(cache: Path) -> Labels:
-    if sys.platform == "linux":
-        import resource
-
-        # Each mapping keeps a file open, and MOTSynth's 768 come close to the usual soft limit of 1,024.
-        _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
-    return _unpack(np.asarray(np.load(cache, mmap_mode="c")))
+    return _unpack(np.asarray(np.load(cache, mmap_mode="c")))  # each mapping keeps a file open
 
 
 @lru_cache

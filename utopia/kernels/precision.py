@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map_only
 
 from utopia.errors import UtopiaError
+from utopia.kernels.nested import map_tensors
 
 PRECISIONS = ("auto", "float32", "bfloat16")
 
@@ -15,7 +15,14 @@ PRECISIONS = ("auto", "float32", "bfloat16")
 def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and _cpu_has_bfloat16()
+
+
+def _cpu_has_bfloat16() -> bool:
+    """Older releases of torch tell it only under a private name. With neither, float32 is merely slower."""
+    if hasattr(torch.cpu, "get_capabilities"):
+        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 
 
 def check_precision(precision: str) -> None:
@@ -45,6 +52,6 @@ def use_dense_precision(part: nn.Module, precision: str, device: torch.device) -
     def forward(*inputs: Any, **options: Any) -> Any:
         with dense_precision(precision, device):
             outputs = plain_forward(*inputs, **options)
-        return tree_map_only(Tensor, lambda each: each.float() if each.is_floating_point() else each, outputs)
+        return map_tensors(lambda each: each.float() if each.is_floating_point() else each, outputs)
 
     part.forward = forward

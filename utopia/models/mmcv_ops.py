@@ -48,17 +48,13 @@ class _TorchvisionOps(ModuleType):
 
     @staticmethod
     def roi_align_backward(gradient: Tensor, rois: Tensor, _y: Tensor, _x: Tensor, out: Tensor, **options: Any) -> None:
-        sizes = (*gradient.shape[2:], *out.shape)
-        out.copy_(
-            torch.ops.torchvision._roi_align_backward(
-                gradient.float(),
-                rois.float(),
-                options["spatial_scale"],
-                *sizes,
-                options["sampling_ratio"],
-                options["aligned"],
-            )
-        )
+        from torchvision.ops import roi_align
+
+        settings = gradient.shape[2:], options["spatial_scale"], options["sampling_ratio"], options["aligned"]
+        with torch.enable_grad():  # RoIAlign is linear, so its gradient is the same for any features
+            features = torch.zeros_like(out, dtype=torch.float32, requires_grad=True)
+            (total,) = torch.autograd.grad(roi_align(features, rois.float(), *settings), features, gradient.float())
+        out.copy_(total)
 
     @staticmethod
     def sigmoid_focal_loss_forward(logits: Tensor, labels: Tensor, weight: Tensor, out: Tensor, **options: Any) -> None:

@@ -1,11 +1,9 @@
 """The pipeline's first half: from frames to what a tracker sees, by a detector or from files."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,11 +17,10 @@ from utopia.rows import Rows
 from utopia.tracking.clip import Clip
 from utopia.tracking.inputs import moving_objects
 
-if TYPE_CHECKING:
-    from utopia.tracking.camera import CameraEstimator
-
 # From (N, 6) detections to the (N,) mask of those to track.
 Keep = Callable[[np.ndarray], np.ndarray]
+# What the stages keep from one frame for the next. Empty, it begins a video; handed in again, it goes on with one.
+Memory = dict[str, Any]
 
 
 class Observation(NamedTuple):
@@ -48,22 +45,22 @@ def observe(
     *,
     keep: Keep | None = None,
     start: int | None = None,
-    estimator: CameraEstimator | None = None,
+    memory: Memory | None = None,
 ) -> Iterator[Observation]:
     """Stream a sequence. Without `camera_file`, the camera's motion is estimated if there are frames.
 
     The camera file is read at once, so that its faults show before any work.
 
     Args:
-        start, estimator: To go on with earlier work: the first frame, and the estimator that saw the one before.
+        start, memory: To go on with earlier work: the first frame, and the memory as the one before left it.
     """
     cameras = None if camera_file is None else read_camera(camera_file, sequence.numbers)
-    start = sequence.first if start is None else start
+    start, memory = sequence.first if start is None else start, {} if memory is None else memory
     if start > sequence.last:
         sequence.refuse_lost_frames()
         return iter(())
     if not isinstance(found, Rows | SpooledDetections):
-        observations = _with_colours(detected(sequence.timed_frames(start), found))
+        observations = _with_colours(detected(sequence.timed_frames(start), found, memory=memory))
     else:
         read = need_images or (cameras is None and sequence.has_frames)
         numbers = range(start, sequence.last + 1)
@@ -74,7 +71,7 @@ def observe(
     if cameras is not None:
         observations = (each._replace(camera=cameras[each.number - sequence.first]) for each in observations)
     elif sequence.has_frames:
-        observations = _with_estimated_camera(observations, estimator)
+        observations = _with_estimated_camera(observations, memory)
     return _kept(observations, keep)
 
 
@@ -84,19 +81,24 @@ def observe_frames(
     read_ahead: bool = True,
     *,
     keep: Keep | None = None,
-    estimator: CameraEstimator | None = None,
+    memory: Memory | None = None,
 ) -> Iterator[Observation]:
     """As `observe`, for any frames. Without `read_ahead`, a frame is taken only once the one before is done with."""
+    memory = {} if memory is None else memory
     observations: Iterator[Observation]
     if isinstance(found, Rows):
         observations = (Observation(n, time, found.at(n).detections(), None, image) for n, time, image in frames)
     else:
-        observations = _with_colours(detected(frames, found, read_ahead))
-    return _kept(_with_estimated_camera(observations, estimator), keep)
+        observations = _with_colours(detected(frames, found, read_ahead, memory))
+    return _kept(_with_estimated_camera(observations, memory), keep)
 
 
-def detected(frames: Iterable[Frame], detector: Detector, read_ahead: bool = True) -> Iterator[Observation]:
+def detected(
+    frames: Iterable[Frame], detector: Detector, read_ahead: bool = True, memory: Memory | None = None
+) -> Iterator[Observation]:
     """The detector's own boxes and embeddings. All frames before a faulty one come out before its error does."""
+    if hasattr(detector, "memory"):
+        detector.memory = {} if memory is None else memory.setdefault("detector", {})
     # `itertools.tee` would hold on to some 50 frames.
     waiting: deque[Frame] = deque()
     faults: list[UtopiaError] = []
@@ -125,17 +127,11 @@ def _with_colours(observations: Iterable[Observation]) -> Iterator[Observation]:
         yield each._replace(embeddings=appearance_of(each.image, each.detections, each.embeddings))
 
 
-def new_estimator() -> CameraEstimator:
+def _with_estimated_camera(observations: Iterable[Observation], memory: Memory) -> Iterator[Observation]:
     # OpenCV is slow to import, and many sources have no frames.
     from utopia.tracking.camera import CameraEstimator
 
-    return CameraEstimator()
-
-
-def _with_estimated_camera(
-    observations: Iterable[Observation], estimator: CameraEstimator | None
-) -> Iterator[Observation]:
-    estimator = estimator or new_estimator()
+    estimator = memory.setdefault("camera", CameraEstimator())
     for each in observations:
         assert each.image is not None
         yield each._replace(camera=estimator.update(each.image, moving_objects(each.detections)))

@@ -13,7 +13,7 @@ from utopia.errors import FramesLost
 from utopia.formats.spool import SpooledDetections
 from utopia.pipeline.journal import Journal
 from utopia.pipeline.loop import FinalClasses, TrackedFrame, track_online, track_whole
-from utopia.pipeline.observations import Keep, Observation, lightened, new_estimator, observe
+from utopia.pipeline.observations import Keep, Observation, lightened, observe
 from utopia.pipeline.progress import with_progress
 from utopia.pipeline.sources import Source
 from utopia.rows import Rows
@@ -40,8 +40,7 @@ class ResumableRun:
 
     def __post_init__(self) -> None:
         sequence = self.source.sequence
-        estimator = new_estimator() if sequence.has_frames and not self.source.camera_file else None
-        self.journal = Journal(self.folder, sequence, (Tracker(sequence.fps, **self.settings), estimator))
+        self.journal = Journal(self.folder, sequence, (Tracker(sequence.fps, **self.settings), {}))
 
     def online(self, several_classes: bool, want_images: bool) -> Generator[TrackedFrame, None, None]:
         """Every frame from the first, with final classes. With one class, new frames come as they are tracked."""
@@ -69,10 +68,10 @@ class ResumableRun:
         yield from with_progress(frames, self.source.sequence, doing="Writing")
 
     def _observe(self, want_images: bool) -> Iterator[Observation]:
-        (_, estimator), sequence, done = self.journal.state, self.source.sequence, self.journal.done
+        (_, memory), sequence, done = self.journal.state, self.source.sequence, self.journal.done
         camera, start = self.source.camera_file, sequence.first + done
         try:
-            rest = observe(sequence, self.found, camera, want_images, keep=self.keep, start=start, estimator=estimator)
+            rest = observe(sequence, self.found, camera, want_images, keep=self.keep, start=start, memory=memory)
             yield from with_progress(rest, sequence, done)
         except FramesLost as lost:
             self.lost = lost

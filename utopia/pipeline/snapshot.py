@@ -1,11 +1,11 @@
 """A tracker's state as bytes, from which it goes on to the same bits. Reading them runs no code but the tracker's."""
 
-import collections
 import ctypes
 import importlib
 import io
 import pickle
-from typing import Any
+from collections import Counter, defaultdict, deque
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -13,7 +13,20 @@ from numpy.lib.array_utils import byte_bounds
 TRUSTED_PACKAGE = "utopia.tracking."
 
 
-def _array(memory: bytearray, dtype: str, shape: tuple[int, ...], strides: tuple[int, ...], offset: int) -> np.ndarray:
+class _Memory(NamedTuple):
+    """It loads as an array, so that the views of it know their base when they are saved again."""
+
+    content: bytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _bytes, (self.content,)
+
+
+def _bytes(content: bytes) -> np.ndarray:
+    return np.frombuffer(content, np.uint8).copy()
+
+
+def _array(memory: np.ndarray, dtype: str, shape: tuple[int, ...], strides: tuple[int, ...], offset: int) -> np.ndarray:
     if np.dtype(dtype).kind not in "biuf":
         raise pickle.UnpicklingError(f"an array of {dtype} is not plain numbers")
     return np.ndarray(shape, dtype, memory, offset, strides) if all(shape) else np.empty(shape, dtype)
@@ -25,7 +38,7 @@ def _scalar(array: np.ndarray) -> Any:
 
 _TRUSTED = {
     (each.__module__, each.__name__): each
-    for each in (_array, _scalar, slice, int, list, collections.deque, collections.Counter, collections.defaultdict)
+    for each in (_bytes, _array, _scalar, slice, int, list, deque, Counter, defaultdict)
 }
 
 
@@ -34,7 +47,7 @@ class _Saver(pickle.Pickler):
 
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file, protocol=5)
-        self._memories: dict[tuple[int, int], bytearray] = {}
+        self._memories: dict[tuple[int, int], _Memory] = {}
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, np.generic):
@@ -46,7 +59,7 @@ class _Saver(pickle.Pickler):
             owner = owner.base
         low, high = bounds = byte_bounds(owner) if value.size else (0, 0)
         if bounds not in self._memories:
-            self._memories[bounds] = bytearray(ctypes.string_at(low, high - low))
+            self._memories[bounds] = _Memory(ctypes.string_at(low, high - low))
         return _array, (self._memories[bounds], value.dtype.str, value.shape, value.strides, value.ctypes.data - low)
 
 

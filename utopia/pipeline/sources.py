@@ -4,7 +4,7 @@ import logging
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from utopia.detection.open_model import digest_of
@@ -12,7 +12,7 @@ from utopia.errors import UtopiaError
 from utopia.formats.labelled_video import refuse_repeated_names
 from utopia.formats.sequences import Sequence, file_for, find_sequences
 from utopia.formats.spool import SpooledDetections
-from utopia.formats.tables import detection_blocks, read_detections
+from utopia.formats.tables import detection_blocks, read_class_names, read_detections
 from utopia.rows import Rows
 
 logger = logging.getLogger(__name__)
@@ -22,11 +22,16 @@ SPOOL_BYTES = 2**20  # fewer detections than this never touch the disk
 
 @dataclass(frozen=True)
 class Source:
-    """A sequence, with its file of detections and its file of camera motion if it has them."""
+    """A sequence, with its file of detections and its file of camera motion if it has them.
+
+    Attributes:
+        columns: The names of the detections' columns, in place of a header.
+    """
 
     sequence: Sequence
     detection_file: Path | None
     camera_file: Path | None
+    columns: str | None = None
 
     def files(self) -> list[Path | None]:
         """What it is read from, which no output may replace."""
@@ -37,13 +42,25 @@ class Source:
         sequence, files = self.sequence, [self.detection_file, self.camera_file]
         digests = [path and path.is_file() and digest_of([path]) for path in files]
         return ascii(
-            (sequence.has_frames and sequence.fingerprint(sequence.first), sequence.first, sequence.fps, digests)
+            (
+                sequence.has_frames and sequence.fingerprint(sequence.first),
+                sequence.first,
+                sequence.fps,
+                digests,
+                self.columns,
+            )
         )
+
+    def class_names(self, given: list[str] | None) -> list[str] | None:
+        """The names of its detections' classes: those given, or else any that the file states."""
+        assert self.detection_file is not None
+        return given or list(read_class_names(self.detection_file, self.sequence.size, self.columns) or ()) or None
 
     def detections(self, class_names: list[str] | None = None) -> Rows:
         """The rows of its file of detections, whose classes `class_names` must cover."""
         assert self.detection_file is not None
-        rows = read_detections(self.detection_file, self.sequence.length)
+        class_names, sequence = self.class_names(class_names), self.sequence
+        rows = read_detections(self.detection_file, sequence.length, sequence.size, self.columns, class_names)
         self._check_names(class_names, rows.classes.max(initial=0) + 1)
         return rows
 
@@ -51,8 +68,9 @@ class Source:
     def spooled_detections(self, class_names: list[str] | None = None) -> Iterator[SpooledDetections]:
         """As `detections`, without holding them in memory."""
         assert self.detection_file is not None
+        class_names, sequence = self.class_names(class_names), self.sequence
         with tempfile.SpooledTemporaryFile(SPOOL_BYTES) as spool:
-            blocks = detection_blocks(self.detection_file, self.sequence.length)
+            blocks = detection_blocks(self.detection_file, sequence.length, sequence.size, self.columns, class_names)
             detections = SpooledDetections(spool, blocks, self.detection_file)
             self._check_names(class_names, detections.class_count)
             yield detections
@@ -72,6 +90,7 @@ def open_sources(
     frames: tuple[int | None, int | None] = (None, None),
     fps: float | None = None,
     half: str | None = None,
+    columns: str | None = None,
 ) -> list[Source]:
     """Open each path's sequences. `detections` and `camera` are a file, or a folder of `<sequence>.txt`."""
     sequences = [sequence.cut(*frames) for path in paths for sequence in find_sequences(path, fps=fps)]
@@ -82,7 +101,9 @@ def open_sources(
             logger.warning(
                 f"{sequence.name} states no frame rate, so {sequence.fps:g} a second is assumed. Set it with --fps."
             )
-    return sources_of(sequences, detections, camera)
+    if columns and detections is None:
+        raise UtopiaError("--columns describes a file of detections. Give that with --detections, or leave it out.")
+    return [replace(source, columns=columns) for source in sources_of(sequences, detections, camera)]
 
 
 def sources_of(sequences: list[Sequence], detections: Path | None, camera: Path | None) -> list[Source]:

@@ -13,7 +13,7 @@ import utopia.tracking
 from utopia.detection.detector import Detector
 from utopia.detection.open_model import digest_of, open_model
 from utopia.errors import FramesLost, UtopiaError
-from utopia.formats.atomic import atomic_path
+from utopia.formats.atomic import atomic_path, is_stream, remove_partial_files
 from utopia.formats.classes import numbered_classes
 from utopia.formats.spool import SpooledDetections
 from utopia.pipeline.loop import TrackedFrame
@@ -22,7 +22,7 @@ from utopia.pipeline.outputs import Outputs
 from utopia.pipeline.resuming import ResumableRun
 from utopia.pipeline.sinks import Calling, Overlay, Sink, pour
 from utopia.pipeline.sources import Source
-from utopia.pipeline.unfinished import attempt_in, remove_partial_files, remove_unfinished, unfinished_folder
+from utopia.pipeline.unfinished import attempt_in, remove_unfinished, unfinished_folder
 from utopia.tracking.learned.model import MotionModel
 
 logger = logging.getLogger(__name__)
@@ -72,8 +72,7 @@ def _checked_outputs(sources: list[Source], outputs: Outputs) -> list[Outputs]:
 
 def _can_resume(source: Source, files: Outputs) -> bool:
     """A pipe cannot be read twice, and has no folder beside it."""
-    paths = source.detection_file, source.camera_file, files.results
-    return all(path is None or path.is_file() or not path.exists() for path in paths)
+    return not any(path and is_stream(path) for path in (source.detection_file, source.camera_file, files.results))
 
 
 def _temporary_folder(stack: ExitStack) -> Path:
@@ -93,24 +92,27 @@ class _Job:
     def track(self, source: Source, files: Outputs, folder: Path) -> str:
         with ExitStack() as stack:
             found, names = self._detections(source, stack)
-            attempt = stack.enter_context(attempt_in(folder, (self._inputs, source.fingerprint())))
-            remove_partial_files(files.paths())
+            attempt = stack.enter_context(attempt_in(folder, (self._inputs, source.fingerprint(), names)))
+            for path in files.paths():
+                remove_partial_files(path)
             run = ResumableRun(source, found, attempt, self.settings, self.options.keep)
             if run.journal.done == len(source.sequence.numbers) and (summary := _written(attempt, files)):
                 return summary
             if run.journal.done:
                 logger.warning(f"{source.sequence.name}: going on after the {run.journal.done:,} frames that are done.")
             summary = self._write(run, files, names)
-            with atomic_path(attempt / WRITTEN_FILE) as partial:
-                partial.write_text(json.dumps([_stamps(files), summary]), encoding="utf-8")
-        self.losses += [run.lost] if run.lost else []
+            if run.lost:
+                self.losses.append(run.lost)
+            else:
+                with atomic_path(attempt / WRITTEN_FILE) as partial:
+                    partial.write_text(json.dumps([_stamps(files), summary]), encoding="utf-8")
         return summary
 
     def _detections(self, source: Source, stack: ExitStack) -> tuple[SpooledDetections | Detector, list[str]]:
         if self.detector:
             return self.detector, list(self.detector.class_names)
         found = stack.enter_context(source.spooled_detections(self.options.class_names))
-        return found, self.options.class_names or numbered_classes(found.class_count)
+        return found, source.class_names(self.options.class_names) or numbered_classes(found.class_count)
 
     def _write(self, run: ResumableRun, files: Outputs, names: list[str]) -> str:
         sequence, identities = run.source.sequence, 0

@@ -1,10 +1,9 @@
 """The folder beside a result file that holds the work on it until it is written."""
 
-import glob
 import hashlib
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -58,11 +57,3 @@ def remove_unfinished(folder: Path) -> None:
         (folder / name).unlink(missing_ok=True)
     with suppress(OSError):
         folder.rmdir()
-
-
-def remove_partial_files(outputs: Iterable[Path]) -> None:
-    """Delete what `atomic_path` was writing for these outputs when an earlier run was killed."""
-    for path in map(Path.resolve, outputs):
-        pattern = f".{glob.escape(path.stem[:40])}.{'[0-9a-f]' * 8}.partial{glob.escape(path.suffix)}"
-        for partial in path.parent.glob(pattern):
-            shutil.rmtree(partial) if partial.is_dir() else partial.unlink()

@@ -8,7 +8,7 @@ import numpy as np
 from utopia.detection.open_model import open_model
 from utopia.formats.frame import Frame
 from utopia.pipeline.loop import track_one
-from utopia.pipeline.observations import new_estimator, observe_frames
+from utopia.pipeline.observations import Memory, observe_frames
 
 
 class VideoTracker:
@@ -44,10 +44,10 @@ class VideoTracker:
         frame = np.asarray(frame)
         if frame.dtype != np.uint8 or frame.shape[2:] != (3,) or not frame.size:
             raise ValueError(f"frame must be an (H, W, 3) BGR uint8 image, not {frame.dtype} of shape {frame.shape}")
-        (seen,) = observe_frames([Frame(0, time or 0.0, frame)], self.detector, estimator=self._estimator)
+        (seen,) = observe_frames([Frame(0, time or 0.0, frame)], self.detector, memory=self._memory)
         return track_one(self.tracker, seen, timed=time is not None)
 
     def reset(self) -> None:
         """Forget all tracks, for a new video."""
         self.tracker.reset()
-        self._estimator = new_estimator()
+        self._memory: Memory = {}

@@ -13,8 +13,8 @@ from mmdet.structures.bbox import bbox_cxcywh_to_xyxy, bbox_xyxy_to_cxcywh, get_
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
+from utopia.kernels.nested import map_tensors, tensors_in
 from utopia.models.detectors.base import DETECTION_SCORE, DetectorStep, Features, as_instances
 from utopia.structures import Objects
 
@@ -82,12 +82,12 @@ def without_doubtful_cells(outputs: Any, objects: Sequence[Objects], padded: Seq
         is_map = maps.requires_grad and maps.dim() == 4 and len(maps) == len(objects)
         return torch.where(excused(maps.shape[2:]), maps.detach(), maps) if is_map else maps
 
-    return tree_map_only(Tensor, masked, outputs)
+    return map_tensors(masked, outputs)
 
 
 def _in_usual_layout(_head: nn.Module, _inputs: Any, outputs: Any) -> Any:
     """Some heads take views of their maps, which channels-last memory does not allow."""
-    return tree_map_only(Tensor, Tensor.contiguous, outputs)
+    return map_tensors(Tensor.contiguous, outputs)
 
 
 def _rows(found: Any) -> Tensor:
@@ -151,7 +151,7 @@ class StockDetector:
             values = self._on(features.pyramid).loss(features.pixels, samples)
         # As in mmengine: the keys that name a loss count, and a list holds one for each level.
         return {
-            name.replace("loss_", "", 1): torch.stack([each.mean() for each in tree_leaves(value)]).sum()
+            name.replace("loss_", "", 1): torch.stack([each.mean() for each in tensors_in(value)]).sum()
             for name, value in values.items()
             if "loss" in name
         }
