@@ -170,6 +170,16 @@ def test_a_mistyped_command_that_is_stopped_leaves_the_work_of_the_right_one(tra
     assert track("out") == FRAMES - 30
 
 
+def test_a_part_that_was_written_is_not_taken_for_the_whole(track, monkeypatch):
+    track("whole")
+    with monkeypatch.context() as patch:  # as if killed before it could tidy up, and then before it could write
+        patch.setattr(track_sources, "remove_unfinished", lambda _: None)
+        track("out", "--frames", "1:20")
+        patch.setattr("utopia.formats.video_parts.VideoJoiner.add", lambda *_: sys.exit(9))
+        assert track("out", status=9) == FRAMES - 20
+    assert track("out") == 0 and contents("out") == contents("whole")
+
+
 def test_finished_sources_are_not_done_again(track, texture):
     Path("clips").mkdir()
     for seed in range(2):

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from utopia.cli.options import output_path, parse_frames, parse_names
+from utopia.cli.options import Columns, output_path, parse_frames, parse_names
 from utopia.errors import UtopiaError
 
 Sources = Annotated[
@@ -69,6 +69,7 @@ def track(
         ),
     ] = None,
     detections: Detections = None,
+    columns: Columns = None,
     camera: Camera = None,
     classes: Classes = None,
     frames: Frames = None,
@@ -112,7 +113,7 @@ def track(
         from utopia.counting.regions import read_regions
 
         drawn = read_regions(regions)
-    options = Options(parse_names(classes), offline, drawn, tracker=settings)
+    options = Options(parse_names(classes), offline, drawn, columns, settings)
     messages = sys.stderr if any(map(is_stream, outputs.paths())) else sys.stdout
     if address := next(filter(None, map(Address.of, sources)), None):
         from utopia.cli.stopping import stopping_by
@@ -130,6 +131,6 @@ def track(
         from utopia.pipeline.sources import open_sources
         from utopia.pipeline.track_sources import track_sources
 
-        opened = open_sources(map(Path, sources), detections, camera, cut, fps, half)
+        opened = open_sources(map(Path, sources), detections, camera, cut, fps, half, columns)
         for line in track_sources(opened, outputs, options, model, device):
             print(line, file=messages)

@@ -118,9 +118,3 @@ def _replacing(path: Path) -> Iterator[Path]:
         raise
     finally:
         _remove(partial)
-
-
-def refuse_overwriting(output: Path, *inputs: Path | None) -> None:
-    """Stop if `output` is one of the files that the command reads."""
-    if output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
-        raise UtopiaError(f"{output} is also an input, and would be overwritten. Choose another output path.")

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import pickle
+import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -59,6 +60,8 @@ class Journal:
         if not self._take_up():
             self.state, self.done, self._bytes = fresh, 0, 0
             (folder / STATE_FILE).unlink(missing_ok=True)
+            shutil.rmtree(folder)  # with all that was made of the earlier frames
+            folder.mkdir()
         with (folder / BLOCKS_FILE).open("ab") as file:
             file.truncate(self._bytes)
 

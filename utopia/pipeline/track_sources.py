@@ -95,8 +95,10 @@ class _Job:
             attempt = stack.enter_context(attempt_in(folder, (self._inputs, source.fingerprint(), names)))
             for path in files.paths():
                 remove_partial_files(path)
-            run = ResumableRun(source, found, attempt, self.settings, self.options.keep)
-            if run.journal.done == len(source.sequence.numbers) and (summary := _written(attempt, files)):
+            run = ResumableRun(
+                source, found, attempt, self.settings, self.options.keep if self.options.regions else None
+            )
+            if summary := _written(attempt, files, len(source.sequence.numbers)):
                 return summary
             if run.journal.done:
                 logger.warning(f"{source.sequence.name}: going on after the {run.journal.done:,} frames that are done.")
@@ -105,7 +107,7 @@ class _Job:
                 self.losses.append(run.lost)
             else:
                 with atomic_path(attempt / WRITTEN_FILE) as partial:
-                    partial.write_text(json.dumps([_stamps(files), summary]), encoding="utf-8")
+                    partial.write_text(json.dumps([_stamps(files), run.journal.done, summary]), encoding="utf-8")
         return summary
 
     def _detections(self, source: Source, stack: ExitStack) -> tuple[SpooledDetections | Detector, list[str]]:
@@ -143,9 +145,9 @@ def _stamps(files: Outputs) -> list[Any]:
     return [[str(path), path.is_file() and path.stat().st_mtime_ns] for path in files.paths()]
 
 
-def _written(attempt: Path, files: Outputs) -> str | None:
+def _written(attempt: Path, files: Outputs, frames: int) -> str | None:
     """The summary of an earlier run that wrote these files, if they are still as it left them."""
     if not (attempt / WRITTEN_FILE).exists():
         return None
-    stamps, summary = json.loads((attempt / WRITTEN_FILE).read_bytes())
-    return summary if stamps == _stamps(files) and all(stamp for _, stamp in stamps) else None
+    stamps, done, summary = json.loads((attempt / WRITTEN_FILE).read_bytes())
+    return summary if (stamps, done) == (_stamps(files), frames) and all(stamp for _, stamp in stamps) else None
