@@ -158,5 +158,5 @@ def patch_model(monkeypatch):
                 box, away = [xs.min(), ys.min(), xs.max() + 1, ys.max() + 1], abs(xs.min() - patch_of(17)[0])
                 yield Found(np.array([[*box, 0.55 + away / 400, 0], [0, 0, 9, 9, 0.2, 0], [-5, 9, 9, 19, 0.9, 1]]))
 
-    monkeypatch.setattr("utopia.page.run.open_model", lambda _: SimpleNamespace(detector=PatchDetector()))
+    monkeypatch.setattr("utopia.page.run.open_model", lambda *_, **__: SimpleNamespace(detector=PatchDetector()))
     return "patch-model"

@@ -111,6 +111,17 @@ def test_only_frames_marked_done_are_labels_and_the_ending_says_what_to_run(serv
     assert labels.objects.boxes == near([[300, 180, 320, 200]])
 
 
+def test_a_double_click_marks_one_frame_done(serve, visit, folder):
+    user = visit(serve())
+    first, second = (int(text.split()[1]) for text in user.page.locator("#frames li").all_inner_texts()[:2])
+    user.page.evaluate("() => { performance.now = () => 0; }")  # however slow the machine
+    user.page.click("#done")
+    user.is_at(second)
+    user.page.click("#done")
+    user.saved()
+    assert done(folder) == [first]
+
+
 def test_regions_are_drawn_named_and_edited(serve, visit, folder):
     user, gate = visit(serve(), density=2), '<b>Tür "1"</b>'
     user.keys.press("a")

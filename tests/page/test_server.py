@@ -102,7 +102,7 @@ def test_a_change_that_arrives_late_does_not_undo_a_newer_one(serve):
 def test_a_model_gives_its_classes_its_likely_boxes_and_its_doubtful_frames(serve, patch_model):
     address = serve(model=patch_model)
     assert read(address, "classes")["content"] == ["patch", "moth"]
-    assert read(address, "frames/5")["content"]["boxes"] == [[50, 60, 74, 76, 0], [0, 9, 9, 19, 1]]
+    assert read(address, "frames/5/proposed") == [[50, 60, 74, 76, 0], [0, 9, 9, 19, 1]]
     suggested = read(address, "video")["suggested"]
     distances = [abs(number - 17) for number in suggested]
     assert len(suggested) == 8 and distances == sorted(distances) and distances[0] <= 1
@@ -116,7 +116,7 @@ def test_a_models_classes_are_matched_to_the_folders_by_name(serve, patch_model,
         serve(model=patch_model, classes=["fish"])
     assert not folder.exists()
     address = serve(model=patch_model, classes=["fish", "Moth"])
-    assert read(address, "frames/5")["content"]["boxes"] == [[0, 9, 9, 19, 1]]
+    assert read(address, "frames/5/proposed") == [[0, 9, 9, 19, 1]]
 
 
 def test_a_part_of_the_video_is_shown_alone_and_the_rest_keeps_its_labels(serve, folder):

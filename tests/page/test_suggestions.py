@@ -1,6 +1,8 @@
+import av
 import numpy as np
 
-from utopia.page.suggestions import differing
+from utopia.formats.sequences import open_sequence
+from utopia.page.suggestions import differing, sampled
 
 
 def test_each_scene_is_suggested_however_short_and_a_blank_frame_is_not():
@@ -17,3 +19,14 @@ def test_each_scene_is_suggested_however_short_and_a_blank_frame_is_not():
 def test_a_still_or_single_frame_video_has_one_suggestion():
     for length in (1, 9):
         assert differing(dict.fromkeys(range(1, length + 1), np.zeros((50, 3), np.uint8)), 8) == [1]
+
+
+def test_a_video_with_many_key_frames_is_sampled_at_them(tmp_path):
+    with av.open(tmp_path / "long.mp4", "w") as container:
+        stream = container.add_stream("libx264", 25, {"g": "10", "sc_threshold": "0"}, width=32, height=32)
+        for shade in range(300):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((32, 32, 3), shade % 256, np.uint8))))
+        container.mux(stream.encode())
+    sequence = open_sequence(tmp_path / "long.mp4")
+    assert sampled(sequence) == list(range(1, 300, 10))
+    assert sampled(sequence.cut(5, 30)) == list(range(5, 31))

@@ -93,6 +93,10 @@ class VideoFile:
         """The images of these rising frame numbers. A gap is jumped where the file allows it."""
         return (self._image(number, frame) for number, frame in self._frames(numbers))
 
+    def images_from(self, first: int) -> Iterator[np.ndarray]:
+        """The images from frame `first` on, for a user who waits: every core decodes. Take none beyond the last."""
+        return (self._image(number, frame) for number, frame in self._without_gaps(first, alone=True))
+
     def refuse_lost_frames(self, first: int, last: int) -> None:
         if (loss := self.index.loss) and first <= loss.after <= last:
             raise self._lost(*loss)
@@ -150,7 +154,7 @@ class VideoFile:
         raise self._lost(expected - 1, f"the rest of its {self.length:,} frames cannot be decoded")
 
     def _decoded(self, first: int, alone: bool) -> Generator[tuple[int, av.VideoFrame], None, None]:
-        """Numbered frames, from one at or before `first`. With `alone`, only that one is wanted."""
+        """Numbered frames, from one at or before `first`. With `alone`, nothing else needs the cores."""
         key = self._key_before(first)
         if key[0] > 1:
             with closing(self._decoded_from(key, first, alone)) as frames:

@@ -1,13 +1,12 @@
 """A model's boxes, for the user to check."""
 
 import threading
-from contextlib import suppress
 
 import numpy as np
 
 from utopia.detection.detector import Detector
 from utopia.errors import UtopiaError
-from utopia.formats.classes import class_indices
+from utopia.formats.classes import class_indices, find_class
 from utopia.geometry import is_proper
 from utopia.page.store import Boxes
 
@@ -29,8 +28,8 @@ class Proposer:
         self.classes = classes or list(known)
         self._places = np.full(len(known), -1)  # each of the detector's classes among `classes`
         for place, name in enumerate(self.classes):
-            with suppress(UtopiaError):
-                self._places[class_indices([name], known, "the model")] = place
+            if (index := find_class(name, known)) is not None:
+                self._places[index] = place
         if (self._places < 0).all():
             class_indices(self.classes, known, "the model")  # refuses them, and lists the model's
         self._detector, self._lock = detector, threading.Lock()
@@ -51,8 +50,8 @@ class Proposer:
         """(N, 6) x1 y1 x2 y2 score class, with classes that index `classes`."""
         with self._lock:
             if number not in self._found:
-                if hasattr(self._detector, "reset"):  # it would carry boxes over from the last frame that it saw
-                    self._detector.reset()
+                if hasattr(self._detector, "memory"):  # it would carry boxes over from the last frame that it saw
+                    self._detector.memory = {}
                 [found] = self._detector.detect([image])
                 rows = np.array(found.rows, float)
                 rows[:, 5] = self._places[rows[:, 5].astype(int)]

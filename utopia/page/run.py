@@ -31,6 +31,7 @@ def open_page(
     model: str | None = None,
     port: int | None = None,
     frames: tuple[int | None, int | None] = (None, None),
+    device: str | None = None,
 ) -> Iterator[Page]:
     """Nothing is written until the video, the folder, the port and the model have all proved usable."""
     sequence = open_sequence(source).cut(*frames)
@@ -38,7 +39,7 @@ def open_page(
     store = Store(folder, sequence)
     with listen(port) as listener:
         names = store.with_classes(classes or [])
-        proposer = Proposer(open_model(model).detector, names) if model else None
+        proposer = Proposer(open_model(model, device=device).detector, names) if model else None
         suggested = suggest_frames(sequence, proposer, store.done)
         with locked(folder):
             store.begin(proposer.classes if proposer else names or [DEFAULT_CLASS])

@@ -5,7 +5,6 @@ import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,9 @@ from werkzeug.serving import BaseWSGIServer, WSGIRequestHandler, make_server
 from utopia.errors import UtopiaError
 from utopia.page.commands import next_steps
 from utopia.page.documents import Conflict, Documents, Name
+from utopia.page.frames import FrameReader
 from utopia.page.proposals import Proposer
+from utopia.page.store import Boxes
 
 LOOPBACK, USUAL_PORT = "127.0.0.1", 8642
 MAX_REQUEST_BYTES = 2_000_000
@@ -79,7 +80,7 @@ def page_routes(
     files = {path.name: path for path in _STATIC.iterdir() if path.suffix in _TYPES}
     with documents.store() as store:
         sequence = store.sequence
-    read_frame = lru_cache(2)(sequence.read_frame)
+    read_frame = FrameReader(sequence).read
 
     @page.before_request
     def refuse_other_frames() -> None:
@@ -116,12 +117,11 @@ def page_routes(
     @page.get("/frames/<int:name>")
     @page.get("/<any(regions, classes):name>")
     def read(name: Name) -> dict[str, Any]:
-        document = documents.read(name)
-        if proposer and isinstance(name, int) and document["new"]:
-            classes = len(documents.read("classes")["content"])  # the user may have removed one
-            boxes = [box for box in proposer.boxes(name, read_frame(name)) if box[4] < classes]
-            document["content"] = {"boxes": boxes, "done": False}
-        return document
+        return documents.read(name)
+
+    @page.get("/frames/<int:name>/proposed")
+    def proposed(name: int) -> Boxes:
+        return proposer.boxes(name, read_frame(name)) if proposer else []
 
     @page.put("/frames/<int:name>")
     @page.put("/<any(regions, classes):name>")

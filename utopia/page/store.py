@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypedDict
@@ -21,6 +21,7 @@ from utopia.geometry import is_proper
 from utopia.rows import Rows
 
 DRAFTS_FILE, REGIONS_FILE, KEY_FILE, LOCK_FILE = "drafts.json", "regions.json", ".page-key", ".page-lock"
+RECORDING_FILE = "recording.mp4"  # of a live source
 DEFAULT_CLASS = "object"
 IGNORE = -1  # the class of an area to ignore
 Boxes = list[list[float]]  # x1 y1 x2 y2 class, in pixels to two decimals
@@ -139,18 +140,23 @@ class Store:
 
 def _check_folder(folder: Path, sequence: Sequence) -> None:
     """Stop unless the folder is new, holds only regions, or holds this page's labels of this video."""
-    if folder.exists() and not folder.is_dir():
-        raise UtopiaError(f"{folder} is a file. Give --out a folder.")
     label_folder.refuse_other_video(folder, sequence)
-    if not folder.exists() or (folder / DONE_FILE).exists():
+    if (folder / DONE_FILE).exists():
         return
     if (folder / BOXES_FILE).exists() and (folder / BOXES_FILE).stat().st_size:
         raise UtopiaError(
             f"{folder} holds labels from another program, or has lost {DONE_FILE}. They would be written over, "
             "so give --out a new folder."
         )
-    others = sorted(path.name for path in folder.iterdir() if path.name != REGIONS_FILE and path.name[0] != ".")
-    if others and VIDEO_FILE not in others:
+    if not (folder / VIDEO_FILE).exists():  # with it, this is a start that was cut short
+        refuse_other_files(folder, but=[RECORDING_FILE] if sequence.path.name == RECORDING_FILE else [])
+
+
+def refuse_other_files(folder: Path, but: Collection[str] = ()) -> None:
+    """Regions and hidden files are in nobody's way."""
+    if folder.exists() and not folder.is_dir():
+        raise UtopiaError(f"{folder} is a file. Give --out a folder.")
+    if others := sorted({path.name for path in folder.glob("[!.]*")} - {REGIONS_FILE, *but}):
         raise UtopiaError(f"{folder} already holds other files, such as {others[0]}. Give --out a new folder.")
 
 

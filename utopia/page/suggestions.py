@@ -10,6 +10,7 @@ from rich.progress import track
 from scipy.cluster.hierarchy import fcluster, linkage
 
 from utopia.formats.labelled_video import Sequence
+from utopia.formats.video import VideoFile
 from utopia.page.proposals import Proposer
 
 SUGGESTED = 8
@@ -22,7 +23,7 @@ T = TypeVar("T")
 
 def suggest_frames(sequence: Sequence, proposer: Proposer | None, done: Collection[int]) -> list[int]:
     """A few frames that differ, in order. With a model, those that are not done, the least sure first."""
-    numbers = np.unique(np.linspace(sequence.first, sequence.last, SAMPLED).round().astype(int)).tolist()
+    numbers = sampled(sequence)
     if proposer:
         numbers = [number for number in numbers if number not in done]
     thumbnails = _each(sequence, numbers, "Choosing frames", lambda _, image: _thumbnail(image))
@@ -30,6 +31,15 @@ def suggest_frames(sequence: Sequence, proposer: Proposer | None, done: Collecti
         return differing(thumbnails, SUGGESTED)
     doubts = _each(sequence, differing(thumbnails, SHOWN_TO_MODEL), "Asking the model", proposer.doubt)
     return sorted(doubts, key=lambda number: -doubts[number])[:SUGGESTED]
+
+
+def sampled(sequence: Sequence) -> list[int]:
+    """Evenly spread frames. In a long video they are key frames, which need no others to be decoded."""
+    numbers, footage = np.arange(sequence.first, sequence.last + 1), sequence.footage
+    if isinstance(footage, VideoFile) and footage.index.stamps is not None:
+        keys = np.intersect1d(footage.index.stamps.searchsorted(footage.index.keys[:, 0]) + 1, numbers)
+        numbers = keys if len(keys) >= SHOWN_TO_MODEL else numbers
+    return np.unique(numbers[np.linspace(0, len(numbers) - 1, SAMPLED).round().astype(int)]).tolist()
 
 
 def differing(thumbnails: dict[int, np.ndarray], count: int) -> list[int]:

@@ -1,7 +1,7 @@
 // What the page holds, and every change to it. Each change is saved, and fires "change".
 
 import { tell } from "./dom.js";
-import { Saving, ask } from "./saving.js";
+import { Saving, ask, askJson } from "./saving.js";
 import { IGNORE, clamp, fromBoxes, fromRegions, toBoxes, toRegions } from "./shapes.js";
 
 export class Editor extends EventTarget {
@@ -18,6 +18,8 @@ export class Editor extends EventTarget {
   undone = [];
   history = [];
   #travel = null;
+  #unproposed = null; // the frame that waits for the model
+  #isProposing = false;
 
   constructor(video) {
     super();
@@ -85,7 +87,8 @@ export class Editor extends EventTarget {
         if (number !== this.wanted) continue;
         const { content, new: isNew, isStale } = await this.saving.read(`frames/${number}`);
         if (isStale) this.#forget((step) => step.number === number);
-        this.drawing = { shapes: fromBoxes(content.boxes), done: content.done, isProposed: isNew && this.video.hasModel };
+        if (isNew && this.video.hasModel) this.#propose();
+        else this.drawing = { shapes: fromBoxes(content.boxes), done: content.done };
         if (!isNew) this.marks.set(number, { count: content.boxes.length, done: content.done });
       }
     } catch (error) {
@@ -93,6 +96,22 @@ export class Editor extends EventTarget {
       this.wanted = this.frame?.number ?? this.wanted;
     }
     this.#changed();
+  }
+
+  /** Ask the model about the frame on show. It takes one at a time, and the user can move on meanwhile. */
+  async #propose() {
+    this.#unproposed = this.frame;
+    if (this.#isProposing) return;
+    this.#isProposing = true;
+    while (this.#unproposed === this.frame) {
+      const frame = this.frame;
+      this.#unproposed = null;
+      const found = await askJson(`frames/${frame.number}/proposed`).catch((error) => tell(error.message));
+      const boxes = (found ?? []).filter((box) => box[4] < this.classes.length); // a class may have been removed
+      if (frame === this.frame) this.drawing = { shapes: fromBoxes(boxes), done: false, isProposed: boxes.length > 0 };
+      this.#changed();
+    }
+    this.#isProposing = false;
   }
 
   setTool(tool) {

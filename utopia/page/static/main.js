@@ -9,6 +9,7 @@ import { moved } from "./shapes.js";
 import { Stage } from "./stage.js";
 
 const ZOOM_STEP = 1.5;
+const DOUBLE_PRESS_MILLISECONDS = 600;
 const TOOL_KEYS = { b: "box", i: "ignore", l: "line", z: "zone", a: "arena" };
 const ARROWS = { arrowleft: [-1, 0], arrowright: [1, 0], arrowup: [0, -1], arrowdown: [0, 1] };
 
@@ -18,8 +19,14 @@ const editor = new Editor(video);
 const stage = new Stage(editor);
 const isUnfinished = (number) => !editor.marks.get(number)?.done;
 
+// A double click would also vouch for the next frame, unseen. Any other work between two presses shows intent.
+let lastMarked = -Infinity;
+$("stage").addEventListener("pointerdown", () => (lastMarked = -Infinity));
+window.addEventListener("input", () => (lastMarked = -Infinity));
+
 function markDoneAndGoOn() {
-  if (!editor.isReady) return;
+  if (!editor.isReady || performance.now() - lastMarked < DOUBLE_PRESS_MILLISECONDS) return;
+  lastMarked = performance.now();
   editor.setDone(true);
   const next = editor.following.find(isUnfinished);
   if (next === undefined) showEnding(editor);
@@ -123,6 +130,7 @@ $("new-class").onchange = ({ target }) => {
   if (!name) return;
   editor.setClasses([...editor.classes, name]);
   editor.setClass(editor.classes.length - 1, false);
+  if (!editor.listed.every(isUnfinished)) tell(`Box each “${name}” in the frames that are done too, or it is background there.`);
 };
 
 editor.addEventListener("status", () => drawSaved(editor));
