@@ -53,6 +53,12 @@ def test_the_folder_of_another_video_of_the_same_name_and_length_is_refused(serv
     assert files(folder) == before
 
 
+def test_a_folder_of_videos_is_refused_with_the_way_to_label_each(serve, video):
+    video.with_name("copy.mp4").write_bytes(video.read_bytes())
+    with pytest.raises(UtopiaError, match=r"holds 2 videos.*clip\.mp4 with --out labels/clip"):
+        serve(source=video.parent)
+
+
 def test_one_folder_has_one_page(serve, video, folder):
     serve()
     with pytest.raises(UtopiaError, match="Another `utopia label`"), open_page(video, folder, port=0):

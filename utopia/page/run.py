@@ -8,7 +8,8 @@ from pathlib import Path
 from werkzeug.serving import BaseWSGIServer
 
 from utopia.detection.open_model import open_model
-from utopia.formats.sequences import open_sequence
+from utopia.errors import UtopiaError
+from utopia.formats.sequences import find_sequences
 from utopia.page.documents import Documents
 from utopia.page.proposals import Proposer
 from utopia.page.server import LOOPBACK, create_app, listen, page_routes, serving
@@ -34,7 +35,13 @@ def open_page(
     device: str | None = None,
 ) -> Iterator[Page]:
     """Nothing is written until the video, the folder, the port and the model have all proved usable."""
-    sequence = open_sequence(source).cut(*frames)
+    sequence, *others = find_sequences(source)
+    if others:
+        raise UtopiaError(
+            f"{source} holds {len(others) + 1} videos. Draw on one at a time, each in a folder of its name: "
+            f"give {sequence.path} with --out {folder / sequence.name}."
+        )
+    sequence = sequence.cut(*frames)
     sequence.refuse_lost_frames()  # `adapt` would, after the user's work
     store = Store(folder, sequence)
     with listen(port) as listener:
