@@ -102,6 +102,13 @@ def test_masks_beside_frames_are_not_frames(tmp_path, others):
     assert places(sequence) == [1, 2, 3, 4, 5]
 
 
+@pytest.mark.parametrize("pattern", ["cam{0}_{1:04d}.png", "{1}_c{0}.png"])
+def test_two_cameras_frames_in_one_folder_are_refused(tmp_path, pattern):
+    put_images(tmp_path, [pattern.format(camera, number) for camera in (1, 2) for number in range(5)])
+    with pytest.raises(UtopiaError, match="two series of images"):
+        open_sequence(tmp_path)
+
+
 @pytest.mark.parametrize("other", [range(1, 9), range(1, 5)])
 def test_two_series_in_one_folder_are_refused(tmp_path, other):
     put_images(tmp_path, [*(f"left_{n}.png" for n in range(1, 9)), *(f"right_{n}.png" for n in other)])

@@ -140,6 +140,7 @@ def test_odd_sizes_are_read_as_they_are(tmp_path):
         ("a.mp4", "libx264", {"movflags": "faststart"}),
         ("a.mkv", "libx264", None),
         ("a.avi", "mpeg4", None),
+        ("a.wmv", "wmv2", None),
     ],
 )
 def test_a_truncated_video_is_named_before_any_work(tmp_path, name, codec, options):
@@ -333,13 +334,32 @@ def test_a_copy_that_ends_in_zeros_gives_its_frames_and_then_says_so(tmp_path, n
     assert indices(open_sequence(path).cut(1, 6)) == list(range(6))
 
 
-@pytest.mark.parametrize(("name", "codec"), [("a.ts", "libx264"), ("a.mpg", "mpeg2video"), ("a.mkv", "libx264")])
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [
+        ("a.ts", "libx264"),
+        ("a.mpg", "mpeg2video"),
+        ("a.mkv", "libx264"),
+        ("a.avi", "mpeg4"),
+        ("a.wmv", "wmv2"),
+        ("a.h264", "libx264"),
+    ],
+)
 def test_zeros_in_the_middle_are_not_taken_for_a_pause(tmp_path, name, codec):
     path = encode(tmp_path / name, range(30), codec, codec_options={"g": "5"}, options={"cluster_time_limit": "100"})
     whole = path.read_bytes()
     third = len(whole) // 3
     path.write_bytes(whole[:third] + bytes(third) + whole[2 * third :])
     with pytest.raises(FramesLost):
+        indices(open_sequence(path))
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.ts", "libx264"), ("a.m2ts", "libx264"), ("a.mpg", "mpeg2video")])
+def test_a_stream_that_is_cut_in_the_middle_of_a_frame_says_so(tmp_path, name, codec):
+    path = encode(tmp_path / name, range(30), codec)
+    assert len(indices(open_sequence(path))) == 30
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 6 // 10 | 1])
+    with pytest.raises(FramesLost, match=f"{name} has lost frames"):
         indices(open_sequence(path))
 
 

@@ -85,10 +85,7 @@ def one_series(folder: Path, names: list[str]) -> list[str]:
     ):
         return names  # they follow no pattern, as where each has a hash in it
     if others:
-        raise UtopiaError(
-            f"{folder} holds two series of images, such as {min(by_pattern[plainest])} and "
-            f"{min(by_pattern[others[0]])}. Give each its own folder."
-        )
+        raise _two_series(folder, min(by_pattern[plainest]), min(by_pattern[others[0]]))
     if strays := sorted(set(names) - set(by_pattern[plainest])):
         logger.warning(f"{folder}: skipped {len(strays)} images not named like the frames, such as {strays[0]}.")
     return by_pattern[plainest]
@@ -98,6 +95,7 @@ def _counted(folder: Path, names: list[str], places: list[list[str | int]]) -> T
     """Where one number in the names counts the frames, time passes over the numbers that are missing."""
     fields = list(zip(*places, strict=False)) if len({len(place) for place in places}) == 1 else []
     varying = [values for values in fields if len(set(values)) > 1]
+    _refuse_interleaved(folder, names, fields)
     if len(varying) != 1 or not isinstance(varying[0][0], int):
         return Timing()
     gaps = np.array([int(later) - int(earlier) for earlier, later in pairwise(varying[0])], float)
@@ -110,6 +108,21 @@ def _counted(folder: Path, names: list[str], places: list[list[str | int]]) -> T
         "Time passes over them, and the frames that are there are numbered by position."
     )
     return Timing(None, np.r_[0, steps.cumsum()], only_gaps=True)
+
+
+def _refuse_interleaved(folder: Path, names: list[str], fields: list[tuple[str | int, ...]]) -> None:
+    """Names such as `cam1_0001` and `cam2_0001` follow one pattern, yet count the same frames twice."""
+    varying = sorted((len(set(values)), place) for place, values in enumerate(fields) if len(set(values)) > 1)
+    if len(varying) != 2 or not varying[0][0] < varying[1][0] < len(names):
+        return
+    place = varying[0][1]
+    if place % 2 and str(fields[place - 1][0])[-1:].isalpha():
+        other = next(name for name, value in zip(names, fields[place], strict=True) if value != fields[place][0])
+        raise _two_series(folder, names[0], other)
+
+
+def _two_series(folder: Path, one: str, other: str) -> UtopiaError:
+    return UtopiaError(f"{folder} holds two series of images, such as {one} and {other}. Give each its own folder.")
 
 
 def _timed(seconds: np.ndarray) -> Timing:

@@ -127,13 +127,21 @@ class VideoFile:
     def _frames(self, numbers: Sequence[int]) -> Iterator[tuple[int, av.VideoFrame]]:
         with ExitStack() as stack:
             decoded: Iterator[tuple[int, av.VideoFrame]] = iter(())
-            at = None
+            at, damaged = None, 0
             for number in numbers:
                 if at is None or (number - at > WORTH_SEEKING and self._key_before(number)[0] - at > WORTH_SEEKING):
                     stack.close()
                     decoded = stack.enter_context(closing(self._without_gaps(number, len(numbers) == 1)))
                 at, frame = next(each for each in decoded if each[0] >= number)
+                damaged = number if frame.is_corrupt else damaged
                 yield at, frame
+        # Streams that state no length show in no other way that they were cut.
+        if (
+            damaged > max(0, self.length - MOST_REPEATED_AT_END - 1)
+            and isinstance(numbers, range)
+            and not self.index.loss
+        ):
+            raise self._lost(damaged, "it is cut short in the middle of that frame")
 
     def _without_gaps(self, first: int, alone: bool) -> Generator[tuple[int, av.VideoFrame], None, None]:
         """Each frame from `first` on. Where the decoder gives none, the one before stays, as in a player."""

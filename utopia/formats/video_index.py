@@ -1,33 +1,26 @@
-"""What a video file holds, from one pass over its packets: its frames, their times, and what is missing."""
+"""The frames of a video file and their times, found with next to no decoding."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from utopia.errors import UtopiaError
 from utopia.formats.frame import Timing
 from utopia.formats.images import check_size
+from utopia.formats.video_packets import Loss, find_loss, read_packets
 
 if TYPE_CHECKING:
     import av
     from av.container import InputContainer
 
 TRIAL_PACKETS = 8
-BLANK_BYTES = 1024  # compressed video never has so many zeros in a row
-
-
-class Loss(NamedTuple):
-    """Frames are missing after frame `after`."""
-
-    after: int
-    cause: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,20 +37,6 @@ class VideoIndex:
     stamps: np.ndarray | None
     keys: np.ndarray
     loss: Loss | None
-
-
-@dataclass
-class _Packets:
-    """The video's packets in the file's order. Timestamps are in the stream's units, and NaN where there are none."""
-
-    shown: list[float] = field(default_factory=list)
-    decoded: list[float] = field(default_factory=list)
-    places: list[int] = field(default_factory=list)
-    keys: list[tuple[int, int]] = field(default_factory=list)
-    end_seconds: float = 0.0
-    sound_seconds: float = 0.0
-    last_is_partial: bool = False
-    blanks: int = 0
 
 
 @contextmanager
@@ -81,11 +60,11 @@ def index_video(path: Path) -> tuple[VideoIndex, av.VideoFrame]:
     with reading(path) as (container, stream):
         check_size(path, stream.codec_context.width, stream.codec_context.height)
         indexed = len(stream.index_entries)  # before reading adds to them
-        packets = _read_packets(container, stream)
+        packets = read_packets(container, stream)
         tick = float(stream.time_base or 0)
         nominal = float(stream.guessed_rate) if stream.guessed_rate else None
         stamps = _in_playing_order(np.array(packets.shown), np.array(packets.decoded))
-        loss = _find_loss(path, container, stream, packets, stamps, indexed)
+        loss = find_loss(path, container, stream, packets, stamps, indexed)
         is_avi = container.format.name == "avi"
     with reading(path) as (container, stream):
         tried, frames = _try_decoding(container, stream)
@@ -106,36 +85,6 @@ def index_video(path: Path) -> tuple[VideoIndex, av.VideoFrame]:
         loss = loss._replace(after=min(loss.after, len(stamps)))
     keys = np.array(packets.keys, np.int64).reshape(-1, 2)
     return VideoIndex(len(stamps), timing, stamps if is_unique else None, keys, loss), frames[0]
-
-
-def _read_packets(container: InputContainer, stream: av.VideoStream) -> _Packets:
-    packets, has_begun = _Packets(), False
-    sound = {each.index for each in container.streams.audio}
-    is_raw = stream.codec_context.name == "rawvideo"
-    for packet in container.demux():
-        if not packet.size:
-            continue
-        shown, decoded = packet.pts, packet.dts
-        packets.last_is_partial = packet.is_corrupt
-        if (start := decoded if shown is None else shown) is not None:
-            tick, duration = float(packet.time_base), packet.duration or 0
-            packets.end_seconds = max(packets.end_seconds, (start + duration) * tick)
-            if packet.stream_index in sound:
-                packets.sound_seconds = max(packets.sound_seconds, duration * tick)
-        if packet.stream_index != stream.index:
-            continue
-        if packet.is_keyframe and shown is not None:
-            packets.keys.append((shown, shown if decoded is None else decoded))
-        # Decoders drop what comes before the first key frame, and what an edit list hides.
-        has_begun = has_begun or packet.is_keyframe
-        if has_begun and not packet.is_discard:
-            packets.shown.append(np.nan if shown is None else shown)
-            packets.decoded.append(np.nan if decoded is None else decoded)
-            packets.places.append(packet.pos or 0)
-            packets.blanks = 0 if is_raw or any(memoryview(packet)[:BLANK_BYTES]) else packets.blanks + 1
-    if packets.blanks:
-        del packets.shown[-packets.blanks :], packets.decoded[-packets.blanks :], packets.places[-packets.blanks :]
-    return packets
 
 
 def _try_decoding(container: InputContainer, stream: av.VideoStream) -> tuple[list[int | None], list[av.VideoFrame]]:
@@ -175,52 +124,3 @@ def _continued(stamps: np.ndarray) -> np.ndarray:
     gaps = np.diff(stamps)
     usual = np.median(gaps[gaps > 0]) if (gaps > 0).any() else 0
     return np.r_[0, np.where(gaps > 0, gaps, usual).cumsum()]
-
-
-def _find_loss(
-    path: Path, container: InputContainer, stream: av.VideoStream, packets: _Packets, stamps: np.ndarray, indexed: int
-) -> Loss | None:
-    """Frames that the file should hold and does not. A copy that was interrupted is cut, or filled up with zeros."""
-    count, kind, tick = len(stamps), container.format.name.split(",")[0], float(stream.time_base or 0)
-    size, gaps = path.stat().st_size, np.nan_to_num(np.diff(stamps)) * tick
-    usual = float(np.median(gaps)) if len(gaps) else 0.0
-
-    with path.open("rb") as file:
-
-        def is_blank(place: int) -> bool:
-            file.seek(max(place, 0))
-            return stream.codec_context.name != "rawvideo" and not any(file.read(BLANK_BYTES))
-
-        ends_blank = is_blank(size - BLANK_BYTES)
-        places = np.maximum.accumulate(packets.places).tolist()
-        jumps = (
-            np.flatnonzero(np.diff(np.fmax.accumulate(packets.shown)) * tick > 2 * usual).tolist()
-            if kind != "mov"
-            else []
-        )
-        hole = next((at + 1 for at in jumps if is_blank((places[at] + places[at + 1]) // 2)), None)
-
-    stated = 0.0
-    if kind in ("matroska", "asf", "flv"):  # other containers' durations are measured, and not stated
-        stated = (container.duration or 0) / 1e6
-    elif kind == "avi" and (indexed < count or ends_blank):  # with its index whole, it is the header that is wrong
-        stated = stream.frames * tick
-    # The stated duration can include the few packets with which a sound's encoder warms up.
-    last_gap = gaps[-TRIAL_PACKETS:].max(initial=0.05)
-    is_short = stated - packets.end_seconds > 2 * last_gap + 3 * packets.sound_seconds
-    is_cut = packets.last_is_partial or (is_short and kind == "matroska")
-    if kind == "mov" and indexed:
-        final = stream.index_entries[-1]
-        is_cut |= final.pos + final.size > size
-    if is_cut and not ends_blank:
-        raise UtopiaError(
-            f"{path} is cut short after {count:,} frames. Copy it again, or keep what is there with "
-            "`ffmpeg -i CUT_VIDEO -c copy NEW_VIDEO`."
-        )
-    if hole:
-        return Loss(hole, "a part of the file holds only zeros")
-    if is_short:
-        return Loss(count, f"it ends at {packets.end_seconds:.1f} of its {stated:.1f} seconds")
-    if is_cut or packets.blanks or (ends_blank and not stated and kind not in ("mov", "avi")):
-        return Loss(count, "the rest of the file holds only zeros")
-    return None
