@@ -51,13 +51,16 @@ def track_offline(
     clip, usable = _screened(detections, fps, times, cameras, embeddings, Screen(settings.get("min_score")))
     tracker = looking_ahead(clip, MotionModel.resolve(model), **settings)
     tracks, gain = list(whole_tracks(steps(tracker, clip))), tracker.screen.scale.gain
-    frames = finish(tracks, clip, objects, gain, TRUSTED_SHARE_OF_START_SCORE * tracker.admission.start_score(gain))
+    frames = _finished(tracks, clip, objects, gain, TRUSTED_SHARE_OF_START_SCORE * tracker.admission.start_score(gain))
     for rows, kept in zip(frames, usable, strict=True):
         rows[:, INDEX] = np.r_[kept, FILLED][rows[:, INDEX].astype(int)]
     return frames
 
 
-def finish(tracks, clip, objects, gain, trusted_score):
+def _finished(
+    tracks: list[np.ndarray], clip: Clip, objects: int | None, gain: float, trusted_score: float
+) -> list[np.ndarray]:
+    """Each frame's rows, from the tracks of the two passes."""
     period = usual_period(clip.seconds(), np.array([len(rows) > 0 for rows in clip.detections], bool), clip.fps)
     tracks = [trusted for track in tracks if len(trusted := track[track[:, SCORE] >= trusted_score]) > SHORTEST]
     if objects is not None:
