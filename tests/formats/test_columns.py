@@ -114,3 +114,11 @@ def test_classes_in_words_are_numbered_by_the_names_given(tmp_path):
     assert read_detections(path, class_names=["Fire engine", "bus", "car"]).classes.tolist() == [2, 0, 2]
     with pytest.raises(UtopiaError, match=r"a\.txt, line 2: the class 'fire engine' is not one of car"):
         read_detections(path, class_names=["car"])
+
+
+@pytest.mark.parametrize(("last", "classes"), [("", [1]), (",age", [0]), (",class", [1])])
+def test_column_8_stays_the_class_unless_it_is_named_otherwise(tmp_path, last, classes):
+    (tmp_path / "a.txt").write_text("1,1,5,5,9,9,80,2\n")
+    assert (
+        read_detections(tmp_path / "a.txt", columns=f"frame,id,x1,y1,x2,y2,percent{last}").classes.tolist() == classes
+    )

@@ -26,7 +26,7 @@ _SPELLINGS = {
     "score": "score scores conf confidence confidencescore prob probability likelihood flag notignored",
     "percent": "percent percentage pct scorepercent confpercent confidencepercent scorepct confpct confidencepct",
     "logit": "logit logits",
-    "class": "class classid classindex classidx cls category categoryid label labelid",
+    "class": "class classid classindex classidx cls category categoryid label labelid type kind classlabel objectclass",
     "name": "name classname categoryname labelname",
     "visibility": "visibility visibilityratio vis",
     "x": "x",
@@ -34,6 +34,8 @@ _SPELLINGS = {
     "other": "z time seconds timestamp",
 }
 _ROLES = {spelling: role for role, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+_STANDS_FOR = {"x": "left", "y": "top", "cx": "left", "cy": "top", "right": "width", "bottom": "height"}
+_STANDS_FOR |= {"percent": "score", "logit": "score"}
 HIGHEST_SCORE = 1.5  # a little room above 1, which some detectors' products of scores reach
 LARGEST_FRACTION = 2.0
 
@@ -60,9 +62,7 @@ class Columns:
         if given and not roles:
             raise _unclear(source, "the box")
         found = {role: roles.index(role) for role in roles if role}
-        is_usual = all(
-            _USUAL[place] == {"x": "left", "y": "top"}.get(role, role) for role, place in found.items() if place < CLASS
-        )
+        is_usual = all(_USUAL[place] == _STANDS_FOR.get(role, role) for role, place in found.items() if place < CLASS)
 
         def choose(column: int, *wanted: str, or_by_place: bool = is_usual) -> tuple[int | None, str]:
             if role := next((role for role in wanted if role in found), None):
@@ -79,7 +79,7 @@ class Columns:
             choose(WIDTH, "width", "right"),
             choose(HEIGHT, "height", "bottom"),
             choose(SCORE, "score", "percent", "logit", or_by_place=has_seventh or len(first_row) > SCORE),
-            choose(CLASS, "name", "class"),
+            choose(CLASS, "name", "class", or_by_place=is_usual and len(roles) <= CLASS),
         ]
         for column in (FRAME, LEFT, TOP, WIDTH, HEIGHT):
             if chosen[column][0] is None:
@@ -119,14 +119,16 @@ class Columns:
         boxes = boxes[np.isfinite(boxes).all(axis=1)]
         if len(boxes) and np.abs(boxes).max() < LARGEST_FRACTION and (boxes % 1).any():
             if not self.is_stated:
-                raise _misread(table, "fractions of the frame, from its corner or its centre", "cx,cy,width,height")
+                raise _misread(
+                    table, "fractions of the frame", "cx,cy,width,height", "left,top for cx,cy if they are corners"
+                )
             if size is None:
                 raise UtopiaError(
                     f"{table.path}: the boxes are fractions of the frame, whose size is unknown. Give pixels."
                 )
             return np.array(size * 2)
         if not self.is_stated and _look_like_corners(boxes, size):
-            raise _misread(table, "two corners, and not left, top, width and height", "x1,y1,x2,y2")
+            raise _misread(table, "two corners", "x1,y1,x2,y2", "width,height for x2,y2 if they are sizes")
         return np.ones(4)
 
     def refuse_other_scale(self, table: Table) -> None:
@@ -174,8 +176,8 @@ def _unclear(source: str, what: str) -> UtopiaError:
     )
 
 
-def _misread(table: Table, cause: str, names: str) -> UtopiaError:
+def _misread(table: Table, cause: str, names: str, other: str) -> UtopiaError:
     return UtopiaError(
         f"{table.path}, from line {table.line_numbers[0]}: the boxes look like {cause}. "
-        f"Name the columns in a header, or as in --columns frame,id,{names},score."
+        f"Name the columns in a header, or (with {other}) as in --columns frame,id,{names},score."
     )
