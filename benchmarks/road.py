@@ -6,6 +6,7 @@ python -m benchmarks.road [--picture docs/counting.png]
 import argparse
 import json
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,14 +51,14 @@ def traffic(seconds: float) -> list[Vehicle]:
     return vehicles
 
 
-def film(folder: Path, vehicles: list[Vehicle], seconds: int) -> None:
-    """Write road.mp4, detections.txt and regions.json."""
+def film(folder: Path, vehicles: list[Vehicle], indices: Iterable[int]) -> None:
+    """Write road.mp4 of these frames of the scene, detections.txt and regions.json."""
     ground = np.full((HEIGHT, WIDTH, 3), (96, 150, 112), np.uint8)
     ground[110:250], ground[250:, 430:510] = 88, 88
     ground[179:182, np.arange(WIDTH) % 40 < 22] = 225
     random, detections = np.random.default_rng(1), []
     with VideoWriter(folder / "road.mp4", FPS) as video:
-        for number, index in enumerate(range(seconds * FPS), 1):
+        for number, index in enumerate(indices, 1):
             image, found = ground.copy(), []
             for each in (each for each in vehicles if abs(each.second - index / FPS) < 8):
                 box = each.box(index / FPS)
@@ -68,7 +69,7 @@ def film(folder: Path, vehicles: list[Vehicle], seconds: int) -> None:
                 if 0 < (centre := (x1 + x2) / 2) < WIDTH and not BRIDGE[0] < centre < BRIDGE[1]:
                     found.append([*(box + random.normal(0, 1, 4)), 0.9, each.class_index])
             image[80:280, slice(*BRIDGE)] = (150, 160, 170)
-            video.write(image)
+            video.write(image, index / FPS)
             detections.append(Rows.from_detections(number, np.array(found).reshape(-1, 6)))
     write_results(folder / "detections.txt", detections, several_classes=True)
     (folder / "regions.json").write_text(json.dumps(REGIONS))
@@ -80,7 +81,7 @@ def main() -> None:
     picture, seconds = parser.parse_args().picture, 240
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        film(folder, traffic(seconds), seconds)
+        film(folder, traffic(seconds), range(seconds * FPS))
         table, regions = folder / "tracks.csv", ["--regions", folder / "regions.json"]
         given = [folder / "road.mp4", "--detections", folder / "detections.txt", "--classes", ",".join(CLASSES)]
         utopia(

@@ -1,4 +1,7 @@
 import json
+import re
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas
@@ -9,6 +12,7 @@ from typer.testing import CliRunner
 from benchmarks import road
 from utopia.cli.main import app
 from utopia.formats.sequences import open_sequence
+from utopia.formats.tables import read_detections
 
 SECONDS = 60
 TRAFFIC = road.traffic(SECONDS)
@@ -27,7 +31,7 @@ TRACK = "track road.mp4 --detections detections.txt --classes car,=bus --out tra
 
 @pytest.fixture(scope="module")
 def survey(tmp_path_factory):
-    road.film(folder := tmp_path_factory.mktemp("survey"), TRAFFIC, SECONDS)
+    road.film(folder := tmp_path_factory.mktemp("survey"), TRAFFIC, range(SECONDS * road.FPS))
     run(folder, f"{TRACK} --regions regions.json --table tracks.csv --summary vehicles.csv --render tracks.mp4")
     return folder
 
@@ -51,6 +55,31 @@ def test_a_road_video_is_counted_by_class_and_period_though_a_bridge_hides_the_l
     whole = events[events.region == "junction"].dropna()
     assert len(whole) > 5 and whole.seconds_inside.to_numpy() == pytest.approx(140 / road.SPEED, abs=0.1)
     assert np.asarray(Image.open(survey / "counts.png").convert("L")).std() > 10
+
+
+def test_the_manuals_path_gives_counts_for_each_quarter_of_an_hour(tmp_path, monkeypatch):
+    # The recording pauses while the road is empty.
+    vehicles = [road.Vehicle(*each) for each in [(3, 1, 0), (898, 1, 0), (902, 1, 0), (903, -1, 1), (1900, -1, 0)]]
+    indices = [
+        index for index in range(2000 * road.FPS) if any(abs(index / road.FPS - v.second) <= 3 for v in vehicles)
+    ]
+    road.film(tmp_path, vehicles, indices)
+    found = map(read_detections(tmp_path / "detections.txt").at, range(1, len(indices) + 1))
+    detector = SimpleNamespace(class_names=road.CLASSES, device="cpu")
+    detector.detect = lambda images: ((next(found).detections(), None) for _ in images)
+    monkeypatch.setattr("utopia.detection.hugging_face.PretrainedDetector", lambda *_: detector)
+    page = (Path(__file__).parents[2] / "docs/counting.md").read_text("utf-8")
+    label, *commands = re.findall(r"^utopia (.*)", page, re.MULTILINE)
+    assert label == "label road.mp4 --out road"  # the page's own tests draw regions
+    (tmp_path / "road").mkdir()
+    (tmp_path / "regions.json").rename(tmp_path / "road/regions.json")
+    for command in commands:
+        run(tmp_path, command)
+    counts = pandas.read_csv(tmp_path / "counts.csv").query("region == 'eastwards'")
+    assert counts[["class", "from_seconds", "in", "out"]].to_numpy().tolist() == [
+        ["bus", 0, 0, 0], ["bus", 900, 0, 1], ["bus", 1800, 0, 0],
+        ["car", 0, 2, 0], ["car", 900, 1, 0], ["car", 1800, 0, 1],
+    ]  # fmt: skip
 
 
 def test_the_table_and_the_summary_agree_with_the_result_file(survey):

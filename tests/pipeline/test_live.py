@@ -114,6 +114,15 @@ def test_standard_input_is_tracked_as_it_comes_and_a_signal_ends_the_wait_for_mo
     assert len(times_in("tracks.mp4")) == 30 and pandas.read_csv("summary.csv").boxes.tolist() == [30] * len(LANES)
 
 
+def test_an_mp4_may_be_redirected_to_standard_input_though_its_index_is_at_its_end(out, tmp_path):
+    encode(str(tmp_path / "clip.mp4"), "mp4", range(0, 2000, 7), "mpeg4")
+    assert (tmp_path / "clip.mp4").stat().st_size > 2**16  # more than FFmpeg would hold on to
+    with (tmp_path / "clip.mp4").open("rb") as clip:
+        command = stand_in_command(0, "track", "-", "--frames", ":9", "--out", "/dev/stdout")
+        printed = subprocess.run(command, stdin=clip, capture_output=True, check=True, text=True).stdout
+    assert np.loadtxt(printed.splitlines(), delimiter=",").shape == (9 * len(LANES), 10)
+
+
 @pytest.mark.parametrize("flags", [[], ["--offline"], ["--frames", "5:20"]])
 def test_a_named_pipe_gives_the_tracks_of_its_file(out, flags):
     encode("clip.ts", "mpegts", range(30))

@@ -93,7 +93,9 @@ def _open(address: Address, stack: ExitStack) -> InputContainer:
         descriptor = 0
         if address.target != "-":
             stack.callback(os.close, descriptor := os.open(address.target, os.O_RDONLY))
-        return av.open(f"pipe:{descriptor}", container_options=_QUICK_START | {"protocol_whitelist": "pipe"})
+        elif os.isatty(0):
+            raise UtopiaError("Standard input is the terminal. Pipe a video into the command, or name one.")
+        return av.open("fd:", container_options=_QUICK_START | {"fd": str(descriptor), "protocol_whitelist": "fd"})
     if address.medium is Medium.CAMERA:
         kind = _CAMERA_FORMATS.get(sys.platform, "v4l2")
         options = {"framerate": "30"} if kind == "avfoundation" else {}  # few cameras offer its default of 29.97
