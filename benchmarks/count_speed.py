@@ -53,9 +53,8 @@ def main() -> None:
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         after = os.times()
         counted = pandas.read_csv(out).query("region == 'gate'")["in"].sum()
-    print(
-        f"{frames * LANES:,} rows: {after.elapsed - before.elapsed:.1f} s, {sum(after[2:4]) - sum(before[2:4]):.1f} s of CPU."
-    )
+    seconds, busy = after.elapsed - before.elapsed, sum(after[2:4]) - sum(before[2:4])
+    print(f"{frames * LANES:,} rows: {seconds:.1f} s, and {busy:.1f} s of CPU.")
     print(f"The gate has {counted:,} crossings, of about {frames * LANES // LIFE:,} that were generated.")
 
 

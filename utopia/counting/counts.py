@@ -78,8 +78,7 @@ def count(table: TrackTable, regions: Regions, every: float | None = None) -> Co
     boundaries, end = boundaries_of(regions), float(table.seconds.max(initial=0))
     edges = _periods(end, every, len(boundaries) * len(table.class_names))
     paths, classes = Paths(table.ids, table.seconds, table.centres, table.sizes), table.classes
-    if regions.arena is not None:
-        kept = regions.in_arena(paths.centres)
+    if not (kept := regions.in_arena(paths.centres)).all():
         paths, classes = paths[kept], classes[kept]
     events = {name: _events(boundary, paths, classes[paths.lasts]) for name, boundary in boundaries.items()}
     shape = (len(table.class_names), len(edges) - 1)
