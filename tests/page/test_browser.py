@@ -1,11 +1,14 @@
 """The page in headless Chromium, judged by the files that it leaves."""
 
 import json
+import threading
 from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
+from werkzeug import Response
+from werkzeug.serving import make_server
 
 from utopia.formats.label_folder import read_done
 from utopia.formats.sequences import open_sequence
@@ -210,3 +213,25 @@ def test_a_models_boxes_become_labels_only_when_the_frame_is_marked_done(serve, 
     user.is_at(31)
     expect(user.page.locator("#overlay .box")).to_have_count(0)
     assert (done(folder), gt(folder)) == ([17], near([[17, 122, 60, 24, 16, 1, 1]]))
+
+
+def test_another_web_page_that_knows_the_address_gets_nothing(serve, browser):
+    address = serve()
+    attempts = """async (address) => {
+        const image = Object.assign(new Image(), { src: `${address}frames/1.jpg` });
+        const body = JSON.stringify({ content: ["other"], revision: "", tab: "", serial: 1 });
+        const put = { method: "PUT", headers: { "Content-Type": "application/json" }, body };
+        const tries = [image.decode(), fetch(`${address}video`), fetch(`${address}classes`, put)];
+        return (await Promise.allSettled(tries)).map((each) => each.status);
+    }"""
+    with make_server("127.0.0.1", 0, Response("<p>Other", mimetype="text/html"), threaded=True) as other:
+        threading.Thread(target=other.serve_forever, args=[0.01]).start()
+        try:
+            with browser.new_context() as context:
+                page = context.new_page()
+                page.goto(f"http://127.0.0.1:{other.port}/")
+                assert page.evaluate(attempts, address) == ["rejected"] * 3
+                page.goto(address)
+                assert page.evaluate(attempts, address) == ["fulfilled"] * 3
+        finally:
+            other.shutdown()
