@@ -80,9 +80,10 @@ def write_class_names(path: Path, names: Sequence[str] | None) -> None:
 def read_class_names(path: Path, size: Size = None, columns: str | None = None) -> tuple[str, ...] | None:
     """The names of the classes in a file of results or detections, if it has words for them or we wrote it."""
     words: tuple[str, ...] = ()
-    for block in _box_blocks(path, size, columns) if path.is_file() else ():  # a pipe can be read only once
-        if not (words := block.words):
-            break
+    # A pipe can be read only once. Most files have no words, which their first rows show.
+    if path.is_file() and next(_box_blocks(path, size, columns, block_rows=1000)).words:
+        for block in _box_blocks(path, size, columns):
+            words = block.words
     if words or not names_file(path).is_file():
         return words or None
     return tuple(filter(None, map(str.strip, read_text(names_file(path)).split("\n")))) or None
@@ -124,6 +125,7 @@ def _box_blocks(
     given: str | None,
     class_names: Sequence[str] | None = None,
     are_detections: bool = False,
+    block_rows: int | None = None,
 ) -> Iterator[Table]:
     columns, scale = Columns(()), None
 
@@ -134,7 +136,7 @@ def _box_blocks(
         is_worded = at is not None and any(text and not is_number(text) for text in first_row[at : at + 1])
         return Selection(columns.places, columns.required, at if is_worded else None)
 
-    for table in read_blocks(path, select):
+    for table in read_blocks(path, select, block_rows):
         values = table.values
         columns.convert(values)
         scale = columns.pixels_per_unit(table, size) if scale is None else scale

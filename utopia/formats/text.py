@@ -89,7 +89,9 @@ def joined(tables: Iterable[Table]) -> Table:
     return replace(blocks[-1], values=values, line_numbers=np.concatenate([block.line_numbers for block in blocks]))
 
 
-def read_blocks(path: str | Path, select: Callable[[list[list[str]], list[str]], Selection]) -> Iterator[Table]:
+def read_blocks(
+    path: str | Path, select: Callable[[list[list[str]], list[str]], Selection], block_rows: int | None = None
+) -> Iterator[Table]:
     """One or more tables of the columns that `select` picks, given the fields of each heading and of the first row.
 
     Commas, semicolons, tabs or spaces separate them. Empty rows, `#` comments, titles and a header are skipped.
@@ -111,7 +113,7 @@ def read_blocks(path: str | Path, select: Callable[[list[list[str]], list[str]],
         separator, points_are_decimal = _separator(first[1]), False
         parser = _Parser(separator, select(headers, _fields(first[1], separator)))
         rest = itertools.chain([first], (each for each in filled if not _is_comment(each[1])))
-        while block := list(itertools.islice(rest, BLOCK_ROWS)):
+        while block := list(itertools.islice(rest, block_rows or BLOCK_ROWS)):
             numbers, rows = zip(*block, strict=True)
             if separator == ";":  # spreadsheets use semicolons where the comma is the decimal mark
                 points_are_decimal = points_are_decimal or _has_decimal_points(path, rows, numbers)

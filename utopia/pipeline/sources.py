@@ -66,9 +66,9 @@ class Source:
 
     @contextmanager
     def spooled_detections(self, class_names: list[str] | None = None) -> Iterator[SpooledDetections]:
-        """As `detections`, without holding them in memory."""
+        """As `detections`, for what `class_names` returned, without holding them in memory."""
         assert self.detection_file is not None
-        class_names, sequence = self.class_names(class_names), self.sequence
+        sequence = self.sequence
         with tempfile.SpooledTemporaryFile(SPOOL_BYTES) as spool:
             blocks = detection_blocks(self.detection_file, sequence.length, sequence.size, self.columns, class_names)
             detections = SpooledDetections(spool, blocks, self.detection_file)

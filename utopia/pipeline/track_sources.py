@@ -113,8 +113,9 @@ class _Job:
     def _detections(self, source: Source, stack: ExitStack) -> tuple[SpooledDetections | Detector, list[str]]:
         if self.detector:
             return self.detector, list(self.detector.class_names)
-        found = stack.enter_context(source.spooled_detections(self.options.class_names))
-        return found, source.class_names(self.options.class_names) or numbered_classes(found.class_count)
+        names = source.class_names(self.options.class_names)
+        found = stack.enter_context(source.spooled_detections(names))
+        return found, names or numbered_classes(found.class_count)
 
     def _write(self, run: ResumableRun, files: Outputs, names: list[str]) -> str:
         sequence, identities = run.source.sequence, 0
