@@ -16,7 +16,7 @@ from utopia.formats.images import ImageFolder
 from utopia.formats.labelled_video import Sequence
 from utopia.pipeline.snapshot import freeze, thaw
 
-COMMIT_SECONDS = 2.0
+COMMIT_SECONDS, SLOW_FRAME_SECONDS = 2.0, 0.5
 FRAMES_IN_A_BLOCK = 128
 STATE_FILE, BLOCKS_FILE = "state", "blocks"
 
@@ -56,7 +56,7 @@ class Journal:
     def __init__(self, folder: Path, sequence: Sequence, fresh: Any) -> None:
         self._folder, self._sequence = folder, sequence
         self._waiting: list[tuple[float, tuple[np.ndarray, ...]]] = []
-        self._committed_at = time.monotonic()
+        self._began_at = self._committed_at = time.monotonic()
         if not self._take_up():
             self.state, self.done, self._bytes = fresh, 0, 0
             (folder / STATE_FILE).unlink(missing_ok=True)
@@ -64,13 +64,18 @@ class Journal:
             folder.mkdir()
         with (folder / BLOCKS_FILE).open("ab") as file:
             file.truncate(self._bytes)
+        self._began_with = self.done
 
     def append(self, seconds: float, *arrays: np.ndarray) -> None:
         """Add the next frame. The `state` must have taken it in, and no later one."""
         self._waiting.append((seconds, arrays))
         self.done += 1
+        now = time.monotonic()
+        # Workers finish slow frames in bursts, whose last would wait a whole round for the clock.
+        is_slow = now - self._began_at >= SLOW_FRAME_SECONDS * (self.done - self._began_with)
+        is_due = is_slow or now - self._committed_at >= COMMIT_SECONDS
         # A lone last frame would get all of a network's threads, which can change the order of its sums.
-        if time.monotonic() - self._committed_at >= COMMIT_SECONDS and self.done + 1 != len(self._sequence.numbers):
+        if is_due and self.done + 1 != len(self._sequence.numbers):
             self.commit()
         elif len(self._waiting) == FRAMES_IN_A_BLOCK:
             self._write_block()
