@@ -9,6 +9,7 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -189,6 +190,23 @@ def test_finished_sources_are_not_done_again(track, texture):
     first = Path("out/tracks.mp4/0.mp4").stat().st_mtime_ns
     assert track("out", source="clips") == FRAMES - 10
     assert contents("out") == contents("whole") and Path("out/tracks.mp4/0.mp4").stat().st_mtime_ns == first
+
+
+@pytest.mark.parametrize(("seconds_a_burst", "kept"), [(0.3, 13), (3, 20)])
+def test_quick_frames_are_saved_every_two_seconds_and_slow_ones_each(track, monkeypatch, seconds_a_burst, kept):
+    """Two workers finish their frames together."""
+    ticks, append = [0], journal.Journal.append
+
+    def timed_append(self, *arrays):
+        ticks[0] += self.done % 2 == 0
+        append(self, *arrays)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(journal, "COMMIT_SECONDS", 2)
+        patch.setattr(journal, "time", SimpleNamespace(monotonic=lambda: ticks[0] * seconds_a_burst))
+        patch.setattr(journal.Journal, "append", timed_append)
+        track("out", stop_after=20)
+    assert track("out") == FRAMES - kept
 
 
 def test_damaged_work_is_done_again(track):

@@ -142,6 +142,7 @@ def _read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
     config = json.loads(checkpoint["meta"].get("model", "{}"))
     if config.get("type") != "UTOPIA":
         raise UtopiaError(f"{path} is not a detector that UTOPIA trained; give a checkpoint of one of its scenarios.")
-    config["odds"] = checkpoint["meta"].get("odds", USUAL_ODDS)
+    if "odds" in checkpoint["meta"]:
+        config["odds"] = checkpoint["meta"]["odds"]
     teacher = {key: value for key, value in checkpoint["state_dict"].items() if key.startswith("teacher.")}
     return config, {key.removeprefix("teacher."): value for key, value in teacher.items()}
