@@ -11,7 +11,7 @@ from utopia.formats.addresses import Address
 from utopia.formats.sequences import open_sequence
 from utopia.formats.video import VideoWriter
 from utopia.page.frames import FrameReader
-from utopia.page.recording import record
+from utopia.page.live_clip import record
 
 
 def test_steps_and_jumps_in_any_order_give_the_frames_of_plain_decoding(video, monkeypatch):

@@ -22,7 +22,7 @@ def count(
     ] = None,
 ) -> None:
     """Count what crosses lines, and what enters and leaves zones."""
-    from utopia.counting.files import count_table
+    from utopia.counting.count_table import count_table
     from utopia.formats.atomic import is_stream
 
     for line in count_table(table, regions, out, every, plot, events):

@@ -32,7 +32,7 @@ def label(
     """Draw boxes to train on, and lines, zones and an arena, on a page in your browser."""
     from utopia.formats.addresses import Address
     from utopia.page.commands import next_steps
-    from utopia.page.recording import RECORDED_SECONDS, record
+    from utopia.page.live_clip import RECORDED_SECONDS, record
     from utopia.page.run import open_page
 
     names, part, video = parse_names(classes), parse_frames(frames), Path(source)

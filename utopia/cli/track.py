@@ -101,8 +101,8 @@ def track(
     from utopia.formats.addresses import Address
     from utopia.formats.atomic import is_stream
     from utopia.kernels.memory import reuse_freed_memory
-    from utopia.pipeline.options import Options
-    from utopia.pipeline.outputs import Outputs
+    from utopia.pipeline.track_options import Options
+    from utopia.pipeline.track_outputs import Outputs
 
     if detections is None:
         reuse_freed_memory()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from utopia.counting.crossings import Boundary, boundaries_of
-from utopia.counting.paths import Paths
+from utopia.counting.path_index import Paths
 from utopia.counting.regions import Regions
 from utopia.errors import UtopiaError
 from utopia.formats.track_table import TrackTable

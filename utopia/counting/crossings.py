@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from utopia.counting.paths import LEAST_REACH, Paths
+from utopia.counting.path_index import LEAST_REACH, Paths
 from utopia.counting.regions import Regions
 
 # An object has left a boundary once its box is clear of it, or once it has kept to one side for a while, on average

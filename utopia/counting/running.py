@@ -3,7 +3,7 @@
 import numpy as np
 
 from utopia.counting.crossings import Boundary
-from utopia.counting.paths import Paths
+from utopia.counting.path_index import Paths
 from utopia.geometry import to_centres
 from utopia.rows import Rows
 

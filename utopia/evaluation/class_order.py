@@ -16,7 +16,7 @@ from utopia.rows import Rows
 
 logger = logging.getLogger(__name__)
 
-SAMPLED_FRAMES = 200
+FRAMES_TO_COMPARE = 200
 # Another order is named if it fits this many times better, on at least this many boxes.
 CLEARLY_BETTER, FEWEST_BOXES = 4, 5
 
@@ -70,7 +70,7 @@ def refuse_misfit(place: Path, pairs: list[tuple[Sequence, Rows]]) -> None:
 
 def _count_overlaps(together: np.ndarray, rows: Rows, objects: Rows) -> None:
     frames = np.intersect1d(rows.frames, objects.frames)
-    for frame in frames[:: len(frames) // SAMPLED_FRAMES + 1].tolist():
+    for frame in frames[:: len(frames) // FRAMES_TO_COMPARE + 1].tolist():
         found, real = rows.at(frame), objects.at(frame)
         overlaps = iou(found.boxes, real.boxes)
         hit = overlaps.max(axis=1) >= MATCH_IOU

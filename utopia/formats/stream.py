@@ -20,12 +20,12 @@ from utopia.formats.frame import Frame
 from utopia.formats.images import check_size
 from utopia.formats.levels import Levels
 from utopia.formats.limits import MAX_FPS
+from utopia.formats.sequences import ASSUMED_FPS
 from utopia.formats.stream_clock import StreamClock
 from utopia.formats.video import orientation_of
 
 logger = logging.getLogger(__name__)
 
-ASSUMED_FPS = 30.0
 MOST_WAITING = 8  # decoded frames
 # Frames that arrive together are all taken if they can be worked off in this time. If not, the newest are.
 CATCH_UP_SECONDS = 0.1

@@ -17,9 +17,9 @@ from utopia.formats.stream import Stream
 from utopia.formats.tables import names_file, read_class_names, read_detections
 from utopia.pipeline.loop import TrackedFrame, track_online, track_whole
 from utopia.pipeline.observations import observe_frames
-from utopia.pipeline.options import Options
-from utopia.pipeline.outputs import Outputs
 from utopia.pipeline.sinks import Calling, Overlay, Sink, pour, video_sink
+from utopia.pipeline.track_options import Options
+from utopia.pipeline.track_outputs import Outputs
 from utopia.rows import Rows
 from utopia.tracking.learned.model import MotionModel
 from utopia.tracking.tracker import Tracker

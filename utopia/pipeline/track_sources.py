@@ -17,11 +17,11 @@ from utopia.formats.atomic import atomic_path, is_stream, remove_partial_files
 from utopia.formats.classes import numbered_classes
 from utopia.formats.spool import SpooledDetections
 from utopia.pipeline.loop import TrackedFrame
-from utopia.pipeline.options import Options
-from utopia.pipeline.outputs import Outputs
 from utopia.pipeline.resuming import ResumableRun
 from utopia.pipeline.sinks import Calling, Overlay, Sink, pour
 from utopia.pipeline.sources import Source
+from utopia.pipeline.track_options import Options
+from utopia.pipeline.track_outputs import Outputs
 from utopia.pipeline.unfinished import attempt_in, remove_unfinished, unfinished_folder
 from utopia.tracking.learned.model import MotionModel
 

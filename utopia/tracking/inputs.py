@@ -16,7 +16,7 @@ from utopia.tracking.scores import MIN_SCORE, ScoreScale
 # Larger values would overflow the float32 state once multiplied, so they count as not finite.
 LARGEST_VALUE = 1e9
 SMALLEST_SIDE = 1e-6
-LIKELY_SCORE = 0.3
+MOVING_OBJECT_SCORE = 0.3
 # Boxes of two classes that overlap this much are one object. A rider and a bicycle overlap by about half.
 SAME_OBJECT_IOU = 0.7
 
@@ -66,7 +66,7 @@ def as_camera(camera: ArrayLike) -> np.ndarray:
 
 def moving_objects(detections: np.ndarray) -> np.ndarray:
     """The (K, 4) boxes, among (N, 6) detections, that camera estimation should look past."""
-    return detections[_sound(detections) & (detections[:, 4] >= LIKELY_SCORE), :4]
+    return detections[_sound(detections) & (detections[:, 4] >= MOVING_OBJECT_SCORE), :4]
 
 
 def _sound(detections: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from utopia.errors import UtopiaError
 from utopia.formats.camera_files import read_camera
 from utopia.formats.sequences import Sequence, file_for
 from utopia.geometry import square, to_centres, under_camera
-from utopia.tracking.motiontrack.two_stage import GAP_SECONDS, HISTORY_ROWS, SHORTEST_TRACK_SECONDS, newest_share
+from utopia.tracking.motiontrack.two_stage import GAP_SECONDS, PAST_BOXES, SHORTEST_TRACK_SECONDS, newest_share
 
 # A detector's error in `x y w h`, as shares of the box's width, height, width and height.
 ERROR_SHAPE = np.array([1.0, 0.4, 1.5, 0.7])
@@ -125,7 +125,7 @@ class TrackWindows(_LabelledSamples):
 class LostTracks(_LabelledSamples):
     """For Refind: a track up to some frame, and three boxes of a later frame.
 
-    A sample holds the (HISTORY_ROWS, 5) `history` and (3, 5) `candidates`, as rows `t x y w h`, and which is the
+    A sample holds the (PAST_BOXES, 5) `history` and (3, 5) `candidates`, as rows `t x y w h`, and which is the
     `same` object. The candidates are the object itself, a random other one, and the other one nearest to it.
 
     Args:
@@ -151,8 +151,8 @@ class LostTracks(_LabelledSamples):
     def __getitem__(self, index: int) -> dict[str, Any]:
         (video, frame, identity), rng = self.places[index], self._rng()
         found_at = rng.choice(self._returns(video, frame, identity))
-        frames = video.present[:frame, identity].nonzero()[0][-2 * HISTORY_ROWS :]
-        frames = np.r_[frames[rng.random(len(frames)) >= self.miss_rate], frame][-HISTORY_ROWS:]
+        frames = video.present[:frame, identity].nonzero()[0][-2 * PAST_BOXES :]
+        frames = np.r_[frames[rng.random(len(frames)) >= self.miss_rate], frame][-PAST_BOXES:]
         history = self._noisy(video.seen_from(found_at, frames, np.array([identity]))[:, 0], rng)
         history = np.c_[(frames - found_at) / video.fps, history]
 
@@ -162,7 +162,7 @@ class LostTracks(_LabelledSamples):
         candidates = self._noisy(boxes[[identity, rng.choice(others), nearest]], rng)
         return {
             # A short track repeats its first row, as it does in the tracker.
-            "history": np.pad(history, ((HISTORY_ROWS - len(history), 0), (0, 0)), "edge").astype(np.float32),
+            "history": np.pad(history, ((PAST_BOXES - len(history), 0), (0, 0)), "edge").astype(np.float32),
             "candidates": np.pad(candidates, ((0, 0), (1, 0))),
             "same": np.array([1, 0, 0], np.float32),
         }

@@ -17,7 +17,7 @@ from utopia.tracking.learned.model import MotionModel
 from utopia.tracking.offline.tracks import FILLED, ID, INDEX
 from utopia.tracking.offline.whole_video import track_offline
 
-CLIP_SECONDS = 20.0
+STRETCH_SECONDS = 20.0
 HIDDEN_SECONDS = (0.1, 3.0)
 SECONDS_BETWEEN_HIDINGS = 6.0
 
@@ -61,7 +61,7 @@ class OwnClips:
         self.stretches = []
         for video in videos:
             for clip in video, video.backwards():
-                parts = math.ceil(len(clip.detections) / (CLIP_SECONDS * clip.fps))
+                parts = math.ceil(len(clip.detections) / (STRETCH_SECONDS * clip.fps))
                 ends = np.linspace(0, len(clip.detections), parts + 1).astype(int)
                 self.stretches += [clip.cut(start, stop) for start, stop in pairwise(ends)]
         random.Random(0).shuffle(self.stretches)

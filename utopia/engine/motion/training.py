@@ -22,7 +22,7 @@ from utopia.tracking.clip import Clip
 from utopia.tracking.offline.passes import looking_ahead
 from utopia.tracking.tracker import Tracker
 
-FEW_PAIRS = 10
+FEW_TRAINING_PAIRS = 10
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class RecordingLoop(IterBasedTrainLoop):
         model.begin(network, model.data_preprocessor.cast_data(torch.from_numpy(typical)))
         # Sparse frames are drawn more often, or crowds would drown the other scenes.
         sizes = np.array([len(frame.same) for frame in frames])
-        chances = (sizes + FEW_PAIRS) ** -0.5
+        chances = (sizes + FEW_TRAINING_PAIRS) ** -0.5
         count, ends = math.ceil(self.batch_size / np.average(sizes, weights=chances)), chances.cumsum()
         while self.iter < last_step and time.monotonic() < self.deadline:
             rng = np.random.default_rng([self.runner.seed, self.runner.rank, self.iter])

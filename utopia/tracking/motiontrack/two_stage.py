@@ -10,7 +10,7 @@ from utopia.geometry import paired_iou, to_centres, to_corners, under_camera
 from utopia.tracking.association import TrackTable, assign
 from utopia.tracking.filters import MEDIUM, SCORE, FilterBank, at_rest, detection_noise, to_channels
 
-HISTORY_ROWS = 30
+PAST_BOXES = 30
 # How far a sure detection moves a `filtered` track's box.
 BOX_GAIN = 0.7
 # Refind is trained on tracks at least this long, and on gaps in this range: 20, and 10 to 120, frames at 30 a second.
@@ -119,7 +119,7 @@ class TwoStageAssociation:
     """See `Association`. It reports the detections' own boxes, whichever way it predicts.
 
     Args:
-        refind: From T lost tracks' (T, HISTORY_ROWS, 5) rows `t x y w h` and (N, 5) detections, to (T, N)
+        refind: From T lost tracks' (T, PAST_BOXES, 5) rows `t x y w h` and (N, 5) detections, to (T, N)
             probabilities. Times are in seconds. Without it, a lost track comes back by IoU alone.
         high_score: Detections from this score are matched first.
         min_iou, min_low_iou: The overlap that a match needs, with a high and with a low detection.
@@ -137,7 +137,7 @@ class TwoStageAssociation:
         self.motion.reset(fps)
         self._fps, self._now = fps, 0.0
         # Each track's last detections as `t x1 y1 x2 y2`, moved along with the camera.
-        self._history = np.zeros((0, HISTORY_ROWS, 5))
+        self._history = np.zeros((0, PAST_BOXES, 5))
         self._predicted = np.zeros((0, 4))
 
     def advance(self, camera: np.ndarray | None) -> None:
@@ -188,9 +188,7 @@ class TwoStageAssociation:
 
     def start(self, detections: np.ndarray, indices: np.ndarray) -> None:
         self.motion.start(detections[indices])
-        self._history = np.concatenate(
-            [self._history, self._timed(detections[indices])[:, None].repeat(HISTORY_ROWS, 1)]
-        )
+        self._history = np.concatenate([self._history, self._timed(detections[indices])[:, None].repeat(PAST_BOXES, 1)])
         self._predicted = np.concatenate([self._predicted, detections[indices, :4]])
 
     def keep(self, indices: np.ndarray) -> None:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import shapely
 
-BLOCK_ROWS = 32
+STEPS_IN_A_BLOCK = 32
 # A small box jitters by as much as its size, so every box is taken to reach this many pixels from its centre.
 LEAST_REACH = 4.0
 
@@ -66,7 +66,7 @@ class Paths:
     @cached_property
     def _blocks(self) -> tuple[np.ndarray, np.ndarray, shapely.STRtree]:
         """The starts and lengths of short stretches of one identity's rows, and a tree of the areas that they sweep."""
-        starts = np.union1d(self.firsts, np.arange(0, len(self), BLOCK_ROWS))
+        starts = np.union1d(self.firsts, np.arange(0, len(self), STEPS_IN_A_BLOCK))
         lengths = np.diff(starts, append=len(self))
         beyond = self.centres[self.following[starts + lengths - 1]]
         reach = np.maximum(np.maximum.reduceat(self.sizes, starts) / 2, LEAST_REACH)
