@@ -8,7 +8,7 @@ INSTALLED := $(VENV)/.installed
 install: $(INSTALLED)
 
 # mmengine, mmcv and trackeval pull in opencv-python, which needs libGL and shares its files with the headless build.
-$(INSTALLED): requirements.txt pyproject.toml
+$(INSTALLED): requirements.txt requirements-light.txt pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -e '.[dev]'
 	$(BIN)/pip uninstall -y opencv-python

@@ -1,6 +1,6 @@
 """What the fast path does to the scores, and what a full UTOPIA step costs beside a supervised one.
 
-python -m benchmarks.fast_path scores MODEL SEQUENCE [--frames N] [--precision bfloat16]
+python -m benchmarks.fast_path scores CHECKPOINT SEQUENCE [--frames N] [--precision bfloat16]
 python -m benchmarks.fast_path steps CHECKPOINT [--scenario configs/street_to_night]
 """
 
@@ -25,9 +25,9 @@ def scores(arguments: argparse.Namespace) -> None:
     sequence, detector = open_sequence(arguments.sequence).half("second"), load_detector(arguments.model)
     sequence = sequence.cut(None, min(sequence.last, sequence.first + arguments.frames - 1))
     sequence, detector.network.precision = sequence.with_classes(detector.class_names), arguments.precision
-    print("fast path:", scores_of(sequence, track(sequence, detector, None)))
+    print("fast path:", scores_of(sequence, track(sequence, detector)))
     detector.network.precision, convolution.FEWEST_CHANNELS = "float32", math.inf
-    print("float32, direct convolution:", scores_of(sequence, track(sequence, detector, None)))
+    print("float32, direct convolution:", scores_of(sequence, track(sequence, detector)))
 
 
 def steps(arguments: argparse.Namespace) -> None:

@@ -146,18 +146,61 @@ def trained(toy, tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def random_backbone(tmp_path_factory, monkeypatch):
-    """In place of the ResNet-18 that would be downloaded."""
+@pytest.fixture(scope="session")
+def random_backbone_file(tmp_path_factory):
+    import timm
     import torch
-    import torchvision
     from safetensors.torch import save_file
+
+    from utopia.adapting.network import BACKBONE
 
     torch.manual_seed(0)
     file = tmp_path_factory.mktemp("backbone") / "model.safetensors"
-    save_file(torchvision.models.resnet18(zero_init_residual=True).state_dict(), file)
-    monkeypatch.setattr("utopia.models.backbone.hf_hub_download", lambda *_: file)
-    monkeypatch.setattr("utopia.adapting.sizing.LARGE_BACKBONE_PIXELS", 0)
+    save_file(timm.create_model(BACKBONE).state_dict(), file)
+    return file
+
+
+@pytest.fixture
+def random_backbone(random_backbone_file, monkeypatch):
+    """In place of the student's backbone that would be downloaded, with small crops to train it on."""
+    monkeypatch.setattr("utopia.models.weights.hf_hub_download", lambda *_: random_backbone_file)
+    monkeypatch.setattr("utopia.adapting.crops.CROP_SIDE", 64)
+    monkeypatch.setattr("utopia.adapting.sizing.MOST_ENLARGEMENT", 1)
+
+
+@pytest.fixture
+def red_model(tmp_path):
+    """A model folder whose student, written by hand, puts a box of 24 by 40 pixels on each red cell of 8."""
+    import onnx
+
+    from utopia.detection.folder import StoredModel, StoredStudent
+    from utopia.tracking.learned.model import MotionModel
+
+    graph = onnx.parser.parse_model(
+        """<ir_version: 9, opset_import: ["" : 18]>
+        student (float[1, 3, H, W] planes) => (float[] scores, float[] distances, float[] embeddings)
+        <float[1, 3, 1, 1] red = {0.06, -0.06, 0}, float[1] dark = {-8},
+         float[4, 3, 1, 1] none = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}, float[4] sides = {12, 20, 12, 20}> {
+            embeddings = AveragePool <kernel_shape = [8, 8], strides = [8, 8]> (planes)
+            logits = Conv(embeddings, red, dark)
+            scores = Sigmoid(logits)
+            distances = Conv(embeddings, none, sides)
+        }"""
+    )
+    folder = tmp_path / "red-model"
+    StoredModel(("dot",), StoredStudent(graph.SerializeToString(), b"none", 96, 1.0)).save(folder)
+    MotionModel.resolve(None).save(folder)
+    return folder
+
+
+@pytest.fixture
+def red_dots(tmp_path):
+    """A sequence at twice that model's scale, in which a red cell steps to the right every fourth frame."""
+    images = np.zeros((12, 192, 300, 3), np.uint8)
+    for index, image in enumerate(images):
+        image[80:96, 64 + index // 4 * 16 : 80 + index // 4 * 16, 2] = 255
+    write_sequence(tmp_path / "dots", images, Rows.empty(), 10, ["dot"])
+    return tmp_path / "dots"
 
 
 @pytest.fixture

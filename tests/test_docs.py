@@ -44,10 +44,9 @@ def folder(toy, trained, tmp_path, monkeypatch, random_backbone):
             return self.glance(frame)[0]
 
     monkeypatch.setattr("utopia.detection.hugging_face.PretrainedDetector", Toy)
-    monkeypatch.setattr("utopia.adapting.student.MOST_STEPS_A_FRAME", 0.1)
+    monkeypatch.setattr("utopia.adapting.run.MOST_STEPS_A_FRAME", 0.1)
     monkeypatch.setattr("utopia.adapting.run.USELESS_AGREEMENT", 0)
     monkeypatch.setattr("utopia.adapting.run.MOST_TRACKED_FRAMES", 10)
-    monkeypatch.setattr("utopia.adapting.sizing.MOST_ENLARGEMENT", 1)
     monkeypatch.setattr("utopia.adapting.teacher_pass.MOST_FRAMES", 8)
     monkeypatch.setattr("utopia.adapting.motion.FEWEST_TRACKED", 20)
     images, labels = toy_video("day", 0, 30)
@@ -79,7 +78,7 @@ def run_command(line, toy, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "your-video.md", "python-api.md", "motion.md", "datasets.md", "configs.md"]
+    "page", ["README.md", "your-video.md", "adapt.md", "python-api.md", "motion.md", "datasets.md", "configs.md"]
 )
 def test_a_pages_commands_and_snippets_run(page, folder, toy, monkeypatch):
     if page == "python-api.md":

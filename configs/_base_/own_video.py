@@ -1,37 +1,24 @@
-# `utopia adapt` trains with this. It fills in the classes, the videos, and the scale and anchors that suit them.
-_base_ = "resnet18.py"
-
-model = dict(
-    network=dict(
-        # A short run learns to place boxes last, so that gets more samples and more weight.
-        detector=dict(
-            rpn_head=dict(loss_bbox=dict(loss_weight=3)),
-            roi_head=dict(bbox_head=dict(loss_bbox=dict(loss_weight=4))),
-            train_cfg=dict(rpn=dict(assigner=dict(pos_iou_thr=0.5)), rcnn=dict(sampler=dict(num=96, pos_fraction=0.5))),
-        ),
-        refinements=1,
-        voting_iou=0.7,
-        track_head=dict(embed_head=dict(embed_channels=128)),
-    ),
-    loss_weights=dict(plan=1.0),
-    source_pastes=3,
-)
-
-colour = dict(type="ColourView", brightness=(0.7, 1.3), contrast=(0.7, 1.3), saturation=(0.7, 1.3), tint=(0.93, 1.07))
-train_dataloader = dict(
-    batch_size=1,
-    dataset=dict(
-        type="DomainPairs",
-        source=dict(window=dict(on_object=0.8, shared=False), max_gap=10),
-        key_views=1,
-        views=[[colour], [colour], [colour, dict(type="BlurView", sigma=(0.3, 1.0))]],
-    ),
-)
-train_cfg = dict(type="AdaptationLoop", max_iters=1000)
-optim_wrapper = dict(optimizer=dict(lr=1e-3), paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.25))))
-# The clock sets the learning rate and the times to save.
-param_scheduler = None
-default_hooks = dict(teacher=dict(momentum=0.02), checkpoint=dict(interval=-1, max_keep_ckpts=1), logger=None)
-
-test_cfg = test_evaluator = None
+# `utopia adapt` trains its student with this. It fills in the classes, the frames and their scale.
+custom_imports = dict(imports=["utopia.adapting.training"])
+runner_type = "UtopiaRunner"
+randomness = dict(seed=0)
 log_level = "ERROR"
+
+model = dict(type="StudentTraining")
+# Each frame gives two crops. A GPU takes four times as many frames.
+train_dataloader = dict(batch_size=2)
+train_cfg = dict(type="ClockLoop")
+# The clock sets the learning rate's schedule, and the times to save.
+optim_wrapper = dict(
+    optimizer=dict(type="AdamW", lr=3e-3, weight_decay=0.02, fused=True),
+    clip_grad=dict(max_norm=10),
+    constructor="BackboneShare",
+    paramwise_cfg=dict(share=0.3),
+)
+default_hooks = dict(
+    checkpoint=dict(type="SafeCheckpointHook", by_epoch=False, interval=-1, max_keep_ckpts=1),
+    finite_loss=dict(type="FiniteLossHook"),
+    logger=None,
+    timer=None,
+    sampler_seed=None,
+)

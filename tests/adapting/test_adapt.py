@@ -20,32 +20,31 @@ from typer.testing import CliRunner
 
 import utopia
 from utopia.adapting import run as adapting
-from utopia.adapting import student, teacher_pass
-from utopia.adapting.candidates import Candidates
-from utopia.adapting.signals import Signals
+from utopia.adapting import teacher, teacher_pass, training
 from utopia.cli.main import app
-from utopia.datasets.toy import CLASSES, toy_video
-from utopia.detection.saved import SavedDetector
+from utopia.detection.folder import StoredModel
+from utopia.formats.label_folder import write_boxes, write_text
 from utopia.formats.sequences import open_sequence, write_sequence
 from utopia.formats.tables import read_results
-from utopia.models import backbone
 from utopia.rows import Rows
-from utopia.tracking.learned.model import DEFAULT_FOLDER
+
+pytestmark = pytest.mark.usefixtures("one_thread")
 
 NAME = '<b>night & "day" é'
-UNTIL_STEP_5 = """
+RELEASED = Path(__file__).resolve().parents[1] / "detection/released"
+UNTIL_STEP_3 = """
 import pathlib, signal, time
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-from utopia.adapting import student
+from utopia.adapting import crops, teacher_pass, training
 from utopia.cli.main import app
 
-def step(hook, runner, take=student.ClockHook.before_train_iter, **batch):
-    if runner.iter == 5:
+def step(loop, gone, take=training.ClockLoop._step):
+    if loop.iter == 3:
         pathlib.Path("waiting").touch()
         time.sleep(600)
-    take(hook, runner, **batch)
+    take(loop, gone)
 
-student.SAVE_SECONDS, student.ClockHook.before_train_iter = 0, step
+training.SAVE_SECONDS, training.ClockLoop._step, crops.CROP_SIDE, teacher_pass.MOST_FRAMES = 0, step, 64, 12
 app()
 """
 
@@ -74,167 +73,246 @@ class Page(HTMLParser):
 
 
 class BrightBoxes:
-    """Stands in for a large detector: it sees each bright patch."""
+    """Stands in for a large detector: it takes each bright patch for a person."""
 
-    class_names, device = ("crate",), torch.device("cpu")
+    class_names, device = ("person",), torch.device("cpu")
 
     def glance(self, image):
         parts = ndimage.find_objects(ndimage.label(image[..., 2] > 170)[0])
         return np.array([[x.start, y.start, x.stop, y.stop, 0.9, 0] for y, x in parts]).reshape(-1, 6), False
 
 
-def crates(frames):
+def crates(frames=40, speed=2):
     images, rows = np.random.default_rng(0).integers(60, size=(frames, 96, 128, 3), dtype=np.uint8), []
     for frame, image in enumerate(images):
-        for identity, (left, top) in enumerate([(5 + 2 * frame, 8), (100 - 2 * frame, 55)], 1):
+        for identity, (left, top) in enumerate([(5 + int(speed * frame), 8), (100 - int(speed * frame), 55)], 1):
             image[top : top + 30, left : left + 20] = (90 * identity, 200, 240)
             rows.append(Rows.from_tracks(frame + 1, [[left, top, left + 20, top + 30, identity, 1, 0, 0]]))
     return images, Rows.concatenate(rows)
 
 
+def label(folder, rows, names="crate", done=None):
+    write_boxes(Path(folder), rows)
+    write_text(Path(folder, "gt/labels.txt"), names)
+    if done:
+        write_text(Path(folder, "gt/frames.txt"), "\n".join(map(str, done)))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def learnt(tmp_path_factory, random_backbone_file):
+    """A folder in which `made` was adapted to the sequence NAME from one labelled frame, and what the command said."""
+    folder, (images, rows) = tmp_path_factory.mktemp("learnt"), crates()
+    write_sequence(folder / NAME, images, rows, 10, ["crate"])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("utopia.models.weights.hf_hub_download", lambda *_: random_backbone_file)
+        patch.setattr("utopia.adapting.crops.CROP_SIDE", 96)
+        patch.setattr("utopia.adapting.sizing.MOST_ENLARGEMENT", 1)
+        patch.setattr(adapting, "MOST_STEPS_A_FRAME", 5)
+        patch.setattr(teacher, "open_model", lambda *_: pytest.fail("a class that was drawn needs no teacher"))
+        labels = label(folder / "labels", rows.at(7), "crate\nunused")
+        return folder, run("adapt", folder / NAME, "--labels", labels, "--out", folder / "made")
+
+
 @pytest.fixture(autouse=True)
-def scene(tmp_path, monkeypatch):
-    """Work in a folder with a toy video, with runs that end after a few steps and not by the clock."""
+def scene(tmp_path, monkeypatch, random_backbone):
+    """Work in a folder with the sequence `day`, with runs that end after a few steps and not by the clock."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(student, "MOST_STEPS_A_FRAME", 1)
-    monkeypatch.setattr(teacher_pass, "MOST_FRAMES", 10)
-    write_sequence("day", *toy_video("day", 50, 24), 10, CLASSES)
+    monkeypatch.setattr(adapting, "MOST_STEPS_A_FRAME", 0.1)
+    monkeypatch.setattr(adapting, "MOST_TRACKED_FRAMES", 0)
+    monkeypatch.setattr(teacher_pass, "MOST_FRAMES", 12)
+    write_sequence("day", *crates(), 10, ["crate"])
 
 
 @pytest.fixture
-def large_detector(random_backbone, monkeypatch):
+def large_detector(monkeypatch):
     monkeypatch.setattr("utopia.detection.hugging_face.PretrainedDetector", lambda *_: BrightBoxes())
 
 
 @pytest.fixture
-def model(trained):
-    """A model folder."""
-    replace(SavedDetector.load(trained), odds=2).save(Path("model"))
-    adapting.MotionModel.resolve(None).save(Path("model"))
-    return Path("model")
+def model(learnt):
+    return Path(shutil.copytree(learnt[0] / "made", "model"))
 
 
-@pytest.mark.usefixtures("large_detector", "one_thread")
-def test_a_small_model_learns_from_a_large_detector_and_works_elsewhere(monkeypatch):
-    monkeypatch.setattr(student, "MOST_STEPS_A_FRAME", 5)
-    monkeypatch.setattr("utopia.adapting.sizing.MOST_ENLARGEMENT", 1)
-    monkeypatch.setattr(adapting, "FEWEST_MOTION_FRAMES", 40)
-    monkeypatch.setattr("utopia.adapting.motion.FEWEST_TRACKED", 40)
-    write_sequence(NAME, *crates(40), 10, ["crate"])
-    Path(NAME, "gt").rename("labels")
-    verdict = run("adapt", NAME, "--classes", "crate", "--out", "made")
-    assert "did not help accuracy: the old model agrees on 100%" in verdict
-    Path("labels").rename(Path(NAME, "gt"))
-    assert not list(Path().glob("*made.*"))
-    moved = shutil.move("made", "copied é")
-    assert {Path(name).suffix for name in contents(moved)} == {".json", ".safetensors", ".html"}
-    assert json.loads(Path(moved, "model.json").read_text())["classes"] == ["crate"]
-    assert contents(moved)["motion.safetensors"] != contents(DEFAULT_FOLDER)["motion.safetensors"]
+@pytest.fixture
+def lessons(monkeypatch):
+    """Ends runs where training would begin, and gives the pools of frames that they would train on."""
+    pools = {}
 
-    monkeypatch.setattr(backbone, "hf_hub_download", lambda *_: pytest.fail("a model folder needs no download"))
-    run("track", NAME, "--model", moved, "--out", "tracks.txt")
-    assert json.loads(run("eval", NAME, "tracks.txt", "--json"))["combined"]["IDF1"] > 75
-    tracker = utopia.VideoTracker(moved, fps=10)
-    from_python = np.concatenate([tracker.update(image) for _, image in open_sequence(NAME).frames()])
-    written = read_results("tracks.txt")
-    np.testing.assert_allclose(np.c_[written.boxes, written.ids], from_python[:, :5], atol=0.011)
-
-    page = Page(Path(moved, "report.html"))
-    assert NAME in page.text and "Model-labelled" in page.text
-    assert not {"b", "script", "link"} & {tag for tag, _ in page.tags}
-    pictures = [attributes["src"] for tag, attributes in page.tags if tag == "img"]
-    assert len(pictures) > 8 and all(picture.startswith("data:image/") for picture in pictures)
-
-
-def test_adapting_is_said_to_help_where_only_zooming_in_finds_the_objects(random_backbone, monkeypatch):
-    class ShortSighted(BrightBoxes):
-        def glance(self, image):
-            rows = super().glance(image)[0]
-            return rows[: len(rows) * (len(image) < 96)], False
-
-    monkeypatch.setattr("utopia.detection.hugging_face.PretrainedDetector", lambda *_: ShortSighted())
-    monkeypatch.setattr(student, "MOST_STEPS_A_FRAME", 0.25)
-    monkeypatch.setattr("utopia.adapting.candidates.measure", lambda *_: Signals(0.5, 0.4, 0.9, 1))
-    monkeypatch.setattr("utopia.adapting.sizing.MOST_ENLARGEMENT", 1)
-    write_sequence("far", *crates(20), 10, ["crate"])
-    assert "helped: the old model, as `utopia track` runs it, agrees on 0%" in run(
-        "adapt", "far", "--classes", "crate", "--out", "made"
-    )
-
-
-def test_a_run_that_collapses_ends_on_the_starting_model(model, monkeypatch):
-    monkeypatch.setattr(student, "START_RATE", 100)
-    assert "did not help" in run("adapt", "day", "--model", model, "--out", "new")
-    assert contents(model).items() <= contents("new").items()
-
-
-def test_tracks_go_through_cvat_and_back_into_training(model, monkeypatch):
-    # CVAT calls these frames by their names.
-    Path("frames").mkdir()
-    for number, image in enumerate(sorted(Path("day/img1").iterdir()), 100):
-        shutil.copy(image, f"frames/{number}.jpg")
-    run("track", "frames", "--model", model, "--out", "tracks.txt", "--cvat", "upload.zip", "--start-score", "0.2")
-    zipfile.ZipFile("upload.zip").extractall("corrected")
-    kept = [line for line in Path("corrected/gt/gt.txt").read_text().splitlines() if line.startswith(("105,", "106,"))]
-    Path("corrected/gt/gt.txt").write_text("\r\n".join([*kept, "105,999,11,12,13,14,1,2,1"]))
-    seen = {}
-
-    def look(config, *arguments, train=adapting.train_student):
-        train(config, *arguments)
-        seen["training_frames"] = training_frames = open_sequence("new.unfinished/training_frames/corrected-0")
-        seen["rows"], seen["image"] = training_frames.labels().objects, training_frames.read_frame(1)
-
-    monkeypatch.setattr(adapting, "train_student", look)
-    monkeypatch.setattr(adapting, "USELESS_AGREEMENT", 0)
-    run("adapt", "frames", "--model", model, "--labels", "corrected", "--out", "new")
-    assert kept and len(seen["rows"]) == len(kept) + 1
-    added = seen["rows"][seen["rows"].ids == 999]
-    assert (added.frames.tolist(), added.classes.tolist(), added.boxes.tolist()) == ([1], [1], [[11, 12, 24, 26]])
-    assert np.abs(seen["image"] - open_sequence("day").read_frame(6).astype(int)).mean() < 2
-    run("track", "frames", "--model", "new", "--out", "again.txt")
-
-
-@pytest.mark.usefixtures("large_detector")
-def test_corrected_frames_teach_and_judge_what_the_detector_cannot_see(monkeypatch):
-    images, rows = crates(41)
-    write_sequence("dim", images // 2, rows, 10, ["crate"])
-    monkeypatch.setattr(teacher_pass, "MOST_FRAMES", 17)
-    seen = {}
-
-    def look(config, workspace, examples, candidates, progress):
-        examples.write(student.TrainingFolder(Path("training_frames"), ["crate"], 96))
-        seen["judged"] = [frame.objects.boxes.tolist() for frame in candidates.frames]
+    def look(_network, _is_trained, lesson, *_):
+        pools.update(lesson.pools)
         raise KeyboardInterrupt
 
     monkeypatch.setattr(adapting, "train_student", look)
-    run("adapt", "dim", "--classes", "crate", "--labels", "dim", "--out", "new", status=130)
-    assert seen["judged"] == [rows.at(number).boxes.tolist() for number in (7, 8, 21, 22, 23, 36, 37)]
-    assert open_sequence("training_frames/corrected-0").length == 41 - 7
+    return pools
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_run_leaves_the_old_model_and_resumes(model, number, monkeypatch):
-    before, arguments = contents(model), ["adapt", "day", "--model", "model", "--out", "model", "--minutes", "20"]
-    process = subprocess.Popen([sys.executable, "-c", UNTIL_STEP_5, *arguments], stderr=subprocess.PIPE, text=True)
+def numbers(pool):
+    return sorted(int(each.file.stem.partition("-")[2]) for each in pool)
+
+
+def test_one_labelled_frame_teaches_a_new_class_and_the_model_works_elsewhere(learnt, monkeypatch):
+    folder, verdict = learnt
+    assert "On 1 frame of yours" in verdict and "crate, 2 boxes" in verdict and "too little" in verdict
+    assert not list(folder.glob("*made.*"))
+    moved = shutil.copytree(folder / "made", "copied é")
+    assert {Path(name).suffix for name in contents(moved)} == {".json", ".safetensors", ".onnx", ".html"}
+    assert json.loads(Path(moved, "model.json").read_text())["classes"] == ["crate"]
+
+    monkeypatch.setattr("utopia.models.weights.hf_hub_download", lambda *_: pytest.fail("it needs no download"))
+    run("track", "day", "--model", moved, "--out", "tracks.txt")
+    assert json.loads(run("eval", "day", "tracks.txt", "--json"))["combined"]["IDF1"] > 85
+    tracker = utopia.VideoTracker(moved, fps=10)
+    from_python = np.concatenate([tracker.update(image) for _, image in open_sequence("day").frames()])
+    written = read_results("tracks.txt")
+    np.testing.assert_allclose(np.c_[written.boxes, written.ids], from_python[:, :5], atol=0.011)
+
+
+def test_only_the_report_beside_the_model_shows_the_video(learnt):
+    private, shared = Page(learnt[0] / "made-report.html"), Page(learnt[0] / "made/report.html")
+    assert NAME in private.text and f"Your boxes: {NAME}, frame 7" in private.text
+    assert not {"b", "script", "link"} & {tag for tag, _ in private.tags}
+    kinds = [[each["src"].partition(";")[0] for tag, each in page.tags if tag == "img"] for page in (private, shared)]
+    assert kinds[0].count("data:image/jpeg") == 9 and set(kinds[1]) == {"data:image/svg+xml"}
+    assert not any(b"night" in content for content in contents(learnt[0] / "made").values())
+
+
+@pytest.fixture
+def tiny_detr(monkeypatch):
+    """A folder that transformers opens, whose network answers by its queries alone, with the same three people."""
+    import transformers
+
+    torch.manual_seed(0)
+    backbone = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8, 8], depths=[1, 1], out_features=["stage2"])
+    sizes = dict(d_model=16, encoder_layers=1, decoder_layers=1, encoder_ffn_dim=16, decoder_ffn_dim=16, num_queries=3)
+    config = transformers.DetrConfig(backbone_config=backbone, id2label={0: "person"}, **sizes)
+    network = transformers.DetrForObjectDetection(config)
+    with torch.no_grad():
+        network.class_labels_classifier.bias[:] = torch.tensor([9, 0])
+        network.bbox_predictor.layers[-1].bias[:] = torch.tensor([0, 0, -1, -1])
+    network.save_pretrained("detr")
+    transformers.DetrImageProcessor(size={"shortest_edge": 96, "longest_edge": 256}).save_pretrained("detr")
+    return "detr"
+
+
+def test_a_teacher_that_the_student_cannot_match_stays_in_the_model_unless_speed_is_asked_for(tiny_detr, monkeypatch):
+    monkeypatch.setattr(adapting, "USELESS_AGREEMENT", 0)
+    adapt = ("adapt", "day", "--model", tiny_detr, "--classes", "person")
+    assert "the teacher stays in the model, on one frame in 2" in run(*adapt, "--out", "both")
+    assert "less accurate than the teacher" in run(*adapt, "--out", "alone", "--fastest")
+    assert StoredModel.load(Path("alone")).teacher is None
+    assert "Where the two models differ most" in Page("both-report.html").text
+    run("track", "day", "--model", tiny_detr, "--out", "teacher.txt")
+    shutil.rmtree(tiny_detr)
+    run("track", "day", "--model", "both", "--out", "both.txt")
+    wanted, found = read_results("teacher.txt"), read_results("both.txt")
+    assert len(wanted) >= 40 and np.array_equal(found.frames, wanted.frames)
+    np.testing.assert_allclose(found.boxes[found.frames % 2 == 1], wanted.boxes[wanted.frames % 2 == 1], atol=1)
+
+    assert "the teacher stays" in run("adapt", "day", "--model", "both", "--out", "again")
+    assert StoredModel.load(Path("again")).teacher == StoredModel.load(Path("both")).teacher
+
+
+@pytest.mark.usefixtures("large_detector")
+def test_a_teachers_frames_say_nothing_of_a_class_that_it_does_not_know(lessons):
+    rows = crates()[1].at(3)
+    label("labels", replace(rows, boxes=rows.boxes / 4), "fish", done=[3, 9])
+    run("adapt", "day", "--labels", "labels", "--classes", "fish,person", "--out", "new", status=130)
+    assert numbers(lessons["changed"]) == [3, 9] and not len(lessons["changed"][1].labels.boxes)
+    assert {tuple(each.labels.known) for each in lessons["changed"]} == {(True, False)}
+    assert {(*each.labels.known, *each.labels.classes) for each in lessons["taught"]} == {(False, True, 1, 1)}
+
+
+@pytest.mark.usefixtures("large_detector")
+def test_a_teacher_that_cannot_see_what_was_drawn_labels_nothing(lessons):
+    images, rows = crates()
+    write_sequence("dim", images // 2, rows, 10, ["person"])
+    run("adapt", "dim", "--labels", label("labels", rows.at(5), "person"), "--out", "new", status=130)
+    assert numbers(lessons["changed"]) == [5] and not lessons["taught"]
+
+
+@pytest.mark.usefixtures("large_detector")
+def test_a_box_that_the_user_removed_is_not_taught_by_other_frames(lessons):
+    images, rows = crates(speed=0)
+    write_sequence("still", images, rows, 10, ["person"])
+    run("adapt", "still", "--labels", label("labels", rows.at(5)[:1], "person"), "--out", "new", status=130)
+    assert {str((each.labels.boxes * 96).round().tolist()) for each in lessons["taught"]} == {
+        "[[5.0, 8.0, 25.0, 38.0]]"
+    }
+
+
+def test_a_full_export_is_used_whole_and_its_corrected_frames_stand_out(lessons):
+    images, rows = crates(400, speed=0.2)
+    write_sequence("long", images, rows, 10, ["crate"])
+    corrected = list(range(13, 400, 20))
+    added = [Rows.from_tracks(number, [[60, 42, 70, 52, 9, 1, 0, 0]]) for number in corrected]
+    run("adapt", "long", "--labels", label("all", Rows.concatenate([rows, *added])), "--out", "new", status=130)
+    assert numbers(lessons["changed"]) == corrected and len(lessons["unchanged"]) == 380
+
+
+def test_tracks_go_through_cvat_and_back_and_a_corrected_stretch_is_found(model, lessons):
+    run("track", "day", "--model", model, "--out", "tracks.txt", "--cvat", "upload.zip")
+    with zipfile.ZipFile("upload.zip") as upload:
+        upload.extractall("corrected", ["gt/gt.txt", "gt/labels.txt"])
+    with open("corrected/gt/gt.txt", "a") as file:
+        file.writelines(f"{number},99,48,40,12,12,1,1,1\r\n" for number in range(20, 26))
+    run("adapt", "day", "--model", model, "--labels", "corrected", "--out", "new", status=130)
+    assert set(range(20, 26)) <= set(numbers(lessons["changed"])) and len(lessons["unchanged"]) > 25
+
+
+def test_labels_that_cvat_has_renumbered_are_refused(model, lessons):
+    rows = crates()[1]
+    scattered, stretch = rows[np.isin(rows.frames, [10, 20, 30])], rows.between(31, 38)
+    label("scattered", replace(scattered, frames=scattered.frames // 10))
+    label("stretch", replace(stretch, frames=stretch.frames - 30))
+    assert "CVAT renumbers" in run("adapt", "day", "--labels", "scattered", "--out", "new", status=1)
+    assert "CVAT renumbers" in run("adapt", "day", "--labels", "stretch", "--model", model, "--out", "new", status=1)
+    run("adapt", "day", "--labels", label("first", rows.between(1, 3)), "--out", "new", status=130)
+    assert numbers(lessons["changed"] + lessons["unchanged"]) == [1, 2, 3]
+
+
+def test_a_run_that_collapses_ends_on_the_starting_model(model, monkeypatch):
+    monkeypatch.setattr(training, "START_RATE", 1000)
+    assert "did not help" in run("adapt", "day", "--model", model, "--out", "new")
+    assert StoredModel.load(Path("new")).student == StoredModel.load(model).student
+
+
+def test_a_released_model_folder_teaches_and_is_kept_until_a_student_matches_it(monkeypatch):
+    from utopia.datasets.toy import CLASSES, toy_video
+
+    write_sequence("toy", *toy_video("day", 50, 40), 10, CLASSES)
+    released = contents(shutil.copytree(RELEASED / "model", "old"))
+    assert "did not help" in run("adapt", "toy", "--model", "old", "--out", "old")
+    (weights,) = (name for name in released if name.startswith("detector"))
+    assert contents("old")[weights] == released[weights]
+    monkeypatch.setattr(adapting, "USELESS_AGREEMENT", 0)
+    run("adapt", "toy", "--model", "old", "--out", "old", "--fastest")
+    assert StoredModel.load(Path("old")).classes == CLASSES and weights not in contents("old")
+
+
+def test_a_killed_run_leaves_the_old_model_and_resumes_on_that_video_alone(model, monkeypatch):
+    images, rows = crates()
+    for name, others in ("a", images[1:]), ("b", images[:0:-1]):
+        write_sequence(name, [0 * images[0], *others], rows, 10, ["crate"])
+    before, arguments = contents(model), ["--model", "model", "--out", "model", "--minutes", "20"]
+    process = subprocess.Popen([sys.executable, "-c", UNTIL_STEP_3, "adapt", "a", *arguments], stderr=subprocess.PIPE)
     while process.poll() is None and not Path("waiting").exists():
         time.sleep(0.01)
-    if number == signal.SIGKILL:
-        assert "Another run" in run(*arguments, status=1)
-    process.send_signal(number)
-    assert "Traceback" not in process.communicate()[1] and process.returncode
-    assert contents(model) == before
-    assert "unfinished run on other video" in run(*arguments, "--frames", "1:22", status=1)
+    assert "Another run" in run("adapt", "a", *arguments, status=1)
+    process.send_signal(signal.SIGKILL)
+    assert b"Traceback" not in process.communicate()[1] and contents(model) == before
+    assert "unfinished run on other video" in run("adapt", "b", *arguments, status=1)
 
     monkeypatch.setattr(teacher_pass, "look_twice", lambda *_: pytest.fail("a frame was labelled twice"))
-    steps, take_step = [], student.ClockHook.before_train_iter
+    steps, take_step = [], training.ClockLoop._step
     monkeypatch.setattr(
-        student.ClockHook, "before_train_iter", lambda *a, **k: steps.append(a[1].iter) or take_step(*a, **k)
+        training.ClockLoop, "_step", lambda loop, gone: steps.append(loop.iter) or take_step(loop, gone)
     )
-    assert "Going on from" in run(*arguments)
-    assert steps[0] == 5 and "report.html" in contents(model) and not Path("model.unfinished").exists()
+    assert "Going on from" in run("adapt", "a", *arguments)
+    assert steps == [3] and not Path("model.unfinished").exists()
 
 
-def test_a_full_disk_at_the_end_leaves_the_old_model(model, monkeypatch):
+def test_a_full_disk_at_the_end_leaves_the_old_model_and_no_open_file(model, monkeypatch):
     Path(model, "notes.txt").write_text("mine")
     before, write = contents(model), Path.write_bytes
 
@@ -244,13 +322,14 @@ def test_a_full_disk_at_the_end_leaves_the_old_model(model, monkeypatch):
             raise OSError(errno.ENOSPC, "No space left on device", str(path))
         return write(path, content)
 
-    monkeypatch.setattr(Candidates, "best", lambda self: self.all()[-1])
+    monkeypatch.setattr("utopia.adapting.verdict.TOLERANCE", 1)
     with monkeypatch.context() as patch:
         patch.setattr(Path, "write_bytes", until_full)
         assert "No space left" in run("adapt", "day", "--model", model, "--out", model, status=1)
     assert contents(model) == before
+    assert not [each for each in Path("/proc/self/fd").glob("*") if "model.unfinished" in str(each.resolve())]
     run("adapt", "day", "--model", model, "--out", model)
-    assert len(list(model.glob("detector-*"))) == 1 and contents(model).keys() - before.keys() > {"report.html"}
+    assert len(list(model.glob("student-*"))) == 2 and len(contents(model).keys() - before.keys()) == 2
     assert contents(model)["notes.txt"] == b"mine"
 
 
@@ -258,10 +337,14 @@ def test_a_full_disk_at_the_end_leaves_the_old_model(model, monkeypatch):
     ("arguments", "advice"),
     [
         (("--classes", "person", "--frames", "1:5"), "Give a longer video"),
-        (("--model", "model", "--classes", "walkers"), "Did you mean 'walker'"),
+        (("--classes", "fish"), "utopia label SOURCE --out FOLDER --classes fish"),
+        (("--model", "model", "--classes", "crates"), "Did you mean 'crate'"),
         (("--model", "nobody/no-such-detector", "--classes", "person"), "hf download"),
         (("--model", "model", "--labels", "model"), "no labels in model"),
-        (("--model", "model", "--labels", "day/seqinfo.ini"), "unzip"),
+        (("--labels", "day/seqinfo.ini"), "unzip"),
+        (("--labels", "day", "--classes", "person"), "The labels show crate"),
+        (("--labels", "day", "--device", "abacus"), "device 'abacus'"),
+        (("--labels", "day", "--report", "day/seqinfo.ini"), "not a report"),
         (("--model", "model", "--minutes", "nan"), "above 0"),
         ((), "--classes person"),
     ],
@@ -272,33 +355,16 @@ def test_a_mistake_gets_advice_and_leaves_nothing(model, monkeypatch, arguments,
     assert advice in line and not list(Path().glob("*new*"))
 
 
+def test_a_cut_download_of_the_backbone_gets_advice(random_backbone_file, monkeypatch):
+    Path("cut").write_bytes(random_backbone_file.read_bytes()[:100_000])
+    monkeypatch.setattr("utopia.models.weights.hf_hub_download", lambda *_: "cut")
+    (line,) = run("adapt", "day", "--labels", "day", "--out", "new", status=1).splitlines()
+    assert "--force-download" in line
+
+
 @pytest.mark.usefixtures("large_detector")
 def test_a_video_with_none_of_the_objects_gets_advice(model):
     write_sequence("empty", np.zeros((30, 96, 128, 3), np.uint8), Rows.empty(), 10, ["crate"])
     before = contents(model)
-    assert "found none of these objects" in run("adapt", "empty", "--classes", "crate", "--out", model, status=1)
+    assert "found none of these objects" in run("adapt", "empty", "--classes", "person", "--out", model, status=1)
     assert contents(model) == before and not Path("model.unfinished").exists()
-
-
-@pytest.mark.parametrize(
-    ("edit", "cause"),
-    [
-        (lambda config: config["network"]["detector"].update(neck={"type": "os.mkdir", "path": "ran"}), "os.mkdir"),
-        (
-            lambda config: config.update(network=[["type", "os.mkdir"], ["detector", config["network"]["detector"]]]),
-            "a list",
-        ),
-        (lambda config: config.update(weights="../elsewhere.safetensors"), "damaged"),
-        (lambda config: config.update(format_version=99), "newer release"),
-        (lambda config: config.update(classes=["one"]), "fc_cls.weight"),
-        (lambda config: config.update(short_side="large"), "damaged"),
-        (lambda config: config.pop("network"), "damaged"),
-        (lambda config: config["network"].pop("detector"), "cannot be built"),
-    ],
-)
-def test_a_strangers_model_folder_runs_nothing_and_its_faults_are_named(model, edit, cause):
-    config = json.loads((model / "model.json").read_text())
-    edit(config)
-    (model / "model.json").write_text(json.dumps(config))
-    assert cause in run("track", "day", "--model", model, "--out", "out.txt", status=1)
-    assert not Path("ran").exists() and not Path("out.txt").exists()

@@ -163,7 +163,7 @@ def test_a_backbone_loaded_by_name_computes_what_torchvision_does(tmp_path, monk
     reference = torchvision.models.get_model(f"resnet{depth}")
     reference(torch.randn(4, 3, 64, 64))  # moves the running statistics away from 0 and 1
     save_file(reference.state_dict(prefix="trunk."), tmp_path / "model.safetensors")
-    monkeypatch.setattr(backbone, "hf_hub_download", lambda _repository, name: tmp_path / name)
+    monkeypatch.setattr("utopia.models.weights.hf_hub_download", lambda _repository, name: tmp_path / name)
     ours = backbone.HubResNet("someone/resnet", "trunk.", depth=depth)
     ours.init_weights()
     ours.train()

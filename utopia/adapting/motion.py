@@ -6,17 +6,20 @@ import math
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from utopia.adapting.timeline import spread
 from utopia.datasets.motion.clips import CLUTTER, IDENTITY
 from utopia.datasets.motion.self_labelled import OwnClips, self_labelled
 from utopia.detection.open_model import check_model_folder
 from utopia.errors import UtopiaError
+from utopia.formats.labelled_video import Sequence
 from utopia.pipeline.observations import gathered, observe
 from utopia.pipeline.progress import with_progress
 from utopia.pipeline.sources import Source
+from utopia.rows import Rows
 from utopia.tracking.clip import Clip
 from utopia.tracking.learned.model import DEFAULT_FOLDER, MotionModel
 from utopia.tracking.scores import MIN_SCORE
@@ -31,12 +34,36 @@ LABELLING_UNITS_A_MINUTE, RECORDING_UNITS_A_MINUTE, STEPS_A_MINUTE = 7000, 12000
 # Beyond this, a longer run takes more steps and no more memory.
 MOST_MINUTES_OF_DATA = 15
 MOST_HIDINGS, MOST_STEPS_A_UNIT = 4, 0.1
-FEWEST_TRACKED = 100
+FEWEST_TRACKED, FEWEST_STRETCHES = 100, 8
 SPARE_SHARE_OF_TIME = 0.05
 
 
 class TooFewTracks(UtopiaError):
     """The video holds too little motion to learn from."""
+
+
+class _Part(NamedTuple):
+    """Some frames of a source, with all of that source's detections."""
+
+    source: Source
+    sequence: Sequence
+    rows: Rows
+
+    @property
+    def detected(self) -> int:
+        return int((self.rows.between(self.sequence.first, self.sequence.last).scores >= MIN_SCORE).sum())
+
+    @property
+    def units(self) -> float:
+        per_frame = 1 + UNITS_IN_AN_IMAGE * (self.source.camera_file is None and self.sequence.has_frames)
+        return per_frame * len(self.sequence.numbers) + self.detected / DETECTIONS_IN_A_UNIT
+
+    def stretches(self, units: float) -> list["_Part"]:
+        """In pieces of about so many units."""
+        numbers = self.sequence.numbers
+        length = math.ceil(len(numbers) / math.ceil(self.units / units))
+        cuts = (self.sequence.cut(first, min(first + length - 1, numbers[-1])) for first in numbers[::length])
+        return [self._replace(sequence=each) for each in cuts]
 
 
 def adapt_motion(
@@ -84,21 +111,17 @@ def _units(clip: Clip) -> float:
 
 
 def _read(sources: list[Source], class_names: list[str] | None, units: float, deadline: float) -> list[Clip]:
-    """The first frames of each source: all of them, or the same share of each if that would be too much work."""
-    found, costs = [], []
-    for source in sources:
-        sequence = source.sequence
-        found.append(source.detections(class_names).between(sequence.first, sequence.last))
-        per_frame = 1 + UNITS_IN_AN_IMAGE * (source.camera_file is None and sequence.has_frames)
-        costs.append(per_frame * len(sequence.numbers) + (found[-1].scores >= MIN_SCORE).sum() / DETECTIONS_IN_A_UNIT)
-    share, videos = min(1, units / sum(costs)), []
-    stop = time.monotonic() + (deadline - time.monotonic()) / 3
-    for source, rows in zip(sources, found, strict=True):
-        sequence = source.sequence
-        sequence = sequence.cut(None, sequence.first + math.ceil(share * len(sequence.numbers)) - 1)
+    """Each source whole or, if that would be too much work, stretches with detections from across all of them."""
+    parts = [_Part(each, each.sequence, each.detections(class_names)) for each in sources]
+    if sum(part.units for part in parts) > units:
+        stretches = [each for part in parts for each in part.stretches(units / FEWEST_STRETCHES) if each.detected]
+        parts = [stretches[index] for index in spread(len(stretches))]
+        parts = parts[: max(1, int(np.cumsum([part.units for part in parts]).searchsorted(units)))]
+    stop, videos = time.monotonic() + (deadline - time.monotonic()) / 3, []
+    for source, sequence, rows in parts:
         observations = with_progress(observe(sequence, rows, source.camera_file), sequence)
         videos.append(gathered(itertools.takewhile(lambda _: time.monotonic() < stop, observations), sequence.fps))
-    return videos
+    return [video for video in videos if video.detections]
 
 
 def _train(

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from utopia.adapting.crops import Labelled
 from utopia.datasets.views import plain_view
 from utopia.detection.tiling import Detect, zoom_in
 from utopia.geometry import areas
 from utopia.models.agreement import AgreementLabeller
-from utopia.structures import Objects
 
 LIKELY_SCORE, POSSIBLE_SCORE = 0.4, 0.1
 # Objects below this share of the frame's shorter side gain from tiles. It is COCO's "large" at DETR's input size.
@@ -23,9 +23,8 @@ DOUBT_SHARE, SURE_TEACHERS_DOUBT_SHARE, SURE_TEACHERS_BAR = 0.5, 0.9, 0.5
 
 
 class TeacherViews(NamedTuple):
-    """(N, 6) detections in a frame's pixels: as `utopia track` finds them, and in two views that are to agree."""
+    """(N, 6) detections in a frame's pixels, in two views that are to agree."""
 
-    tracked: np.ndarray
     first: np.ndarray
     second: np.ndarray
 
@@ -39,13 +38,12 @@ def look_twice(glance: Detect, image: np.ndarray) -> TeacherViews:
     (plain, crowded), mirror, width = glance(image), image[:, ::-1], image.shape[1]
     sizes = np.sqrt(areas(plain[plain[:, 4] >= LIKELY_SCORE, :4]))
     if len(sizes) and not crowded and np.median(sizes) >= SMALL_SHARE * min(image.shape[:2]):
-        return TeacherViews(plain, mirrored(glance(mirror)[0], width), plain)
+        return TeacherViews(mirrored(glance(mirror)[0], width), plain)
     zoomed = mirrored(zoom_in(glance, mirror, mirrored(plain, width)), width)
-    tracked = zoomed if crowded else plain
     if (zoomed[:, 4] >= LIKELY_SCORE).sum() > 2 * (plain[:, 4] >= POSSIBLE_SCORE).sum():
         # Most objects are too small to show in the whole frame, so only other tiles can confirm them.
-        return TeacherViews(tracked, zoomed, zoom_in(glance, image, plain))
-    return TeacherViews(tracked, zoomed, plain)
+        return TeacherViews(zoomed, zoom_in(glance, image, plain))
+    return TeacherViews(zoomed, plain)
 
 
 def _tensors(views: TeacherViews) -> tuple[torch.Tensor, torch.Tensor]:
@@ -59,11 +57,10 @@ def label_threshold(frames: Sequence[TeacherViews]) -> float:
     return max(LOWEST_LABEL_SCORE, SHARE_OF_TYPICAL_SCORE * float(scores.median().nan_to_num()))
 
 
-def confirmed(views: TeacherViews, threshold: float) -> Objects:
-    """A frame's pseudo-labels, each with an identity of its own."""
+def confirmed(views: TeacherViews, threshold: float, known: np.ndarray) -> Labelled:
+    """A frame's pseudo-labels, for the (C,) ``known`` classes."""
     doubt_share = SURE_TEACHERS_DOUBT_SHARE if threshold >= SURE_TEACHERS_BAR else DOUBT_SHARE
     labeller = AgreementLabeller(threshold, doubt_share * threshold, nms_iou=0.6)
     unmoved = plain_view(np.zeros((1, 1, 3), np.uint8))
     objects = labeller(_tensors(views), (unmoved, unmoved))
-    torch.arange(len(objects.ids), out=objects.ids)
-    return objects
+    return Labelled(objects.boxes.double().numpy(), objects.classes.numpy(), known, objects.doubtful.double().numpy())

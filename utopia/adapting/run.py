@@ -1,25 +1,34 @@
-"""A whole run of `utopia adapt` on video: label, train, choose, learn the motion, and write the model."""
+"""A whole run of `utopia adapt` on video: label, train, judge, choose, and write the model."""
 
 import hashlib
 import itertools
 import time
-from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from utopia.adapting.candidates import Candidate, Candidates
-from utopia.adapting.corrections import correction_files, read_corrections
-from utopia.adapting.examples import Examples
+import numpy as np
+
+from utopia.adapting.crops import Cropper, turns_freely
+from utopia.adapting.examples import Examples, gather_examples
+from utopia.adapting.export import export_student
+from utopia.adapting.judging import Judgement
 from utopia.adapting.motion import TooFewTracks, learn_motion
 from utopia.adapting.progress import RunProgress
-from utopia.adapting.report import REPORT_FILE, Outcome, render_report
-from utopia.adapting.student import student_config, train_student
-from utopia.adapting.teacher_pass import run_teacher
+from utopia.adapting.quantising import quickest_faithful
+from utopia.adapting.report import REPORT_FILE, Outcome, check_report_path, render_reports
+from utopia.adapting.sizing import choose_short_side
+from utopia.adapting.teacher import Teacher, choose_classes
 from utopia.adapting.timeline import BLOCKS, Timeline
+from utopia.adapting.training import Lesson, first_network, train_student
+from utopia.adapting.user_labels import UserLabels
+from utopia.adapting.verdict import USELESS_AGREEMENT, Evidence, Kept, verdict_of
 from utopia.adapting.workspace import NothingToResume, Workspace, open_workspace
+from utopia.detection.adapted import adapted_detector
 from utopia.detection.detector import Detector
-from utopia.detection.open_model import check_model_folder, has_motion_model, open_model
+from utopia.detection.devices import torch_device
+from utopia.detection.folder import LONGEST_PERIOD, StoredModel, StoredTeacher, holds_student
+from utopia.detection.open_model import ModelName, check_model_folder, has_motion_model
 from utopia.detection.saved import SavedDetector
-from utopia.detection.trained import TrainedDetector, load_detector
 from utopia.errors import UtopiaError
 from utopia.formats.atomic import atomic_path
 from utopia.formats.labelled_video import Sequence
@@ -28,79 +37,102 @@ from utopia.tracking.clip import Clip
 from utopia.tracking.learned.model import MotionModel
 
 FEWEST_FRAMES = BLOCKS
-# Shares of the budget by which the chosen model has tracked some video, and by which its motion is learnt.
+# Training ends at this share of the budget, or sooner to leave these seconds and the time of so many teacher's passes.
+TRAINED_BY, CLOSING_SECONDS, CLOSING_PASSES = 0.93, 16, 25
 TRACKED_BY, MOTION_BY = 0.955, 0.98
+# A short video is learnt before its time is up.
+MOST_STEPS_A_FRAME = 40
+# The focal loss makes the student's scores timid. This factor on their odds fits them to the tracker's thresholds.
+STUDENT_ODDS = 1.5
+KEY_FRAME_SECONDS = 0.17
 FEWEST_TRACKED_FRAMES, MOST_TRACKED_FRAMES = 5, 5000
-# A motion model that learns from a few hundred frames, which the detector knows by heart, gets worse.
-FEWEST_MOTION_FRAMES = 1500
-# Below this agreement with its teacher, a new model is of no use, and is not written.
-USELESS_AGREEMENT = 0.25
+# A motion model that learns briefly, or from a few hundred frames that the detector knows by heart, gets worse.
+FEWEST_MOTION_FRAMES, FEWEST_MOTION_MINUTES = 1500, 0.7
 
 
-def adapt_to_video(
-    sequences: list[Sequence],
-    out: Path,
-    model: str | None = None,
-    class_names: list[str] | None = None,
-    minutes: float = 10,
-    labels: Path | None = None,
-    started: float | None = None,
-    inspect: Callable[[list[Candidate]], None] | None = None,
-) -> str:
-    """Write a model for these videos to the folder ``out``, and return a few sentences on how it went.
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for.
+
+    Attributes:
+        model: the teacher. If it is a model folder with a student, training starts from that too.
+        labels: frames that the user labelled.
+        fastest: write the student alone, even if it falls short.
+        report: where to write the report that shows frames. By default beside the model.
+    """
+
+    out: Path
+    model: str | None = None
+    classes: list[str] | None = None
+    minutes: float = 10
+    labels: Path | None = None
+    fastest: bool = False
+    device: str | None = None
+    report: Path | None = None
+
+    @property
+    def report_file(self) -> Path:
+        return self.report or self.out.resolve().with_name(f"{self.out.resolve().name}-{REPORT_FILE}")
+
+
+def adapt_to_video(sequences: list[Sequence], request: Request, started: float | None = None) -> str:
+    """Write a model for these videos, and return a few sentences on how it went.
 
     Args:
-        model: the teacher. If this product trained it, the student starts from it too.
-        labels: a folder of corrected frames, in CVAT's layout.
         started: the ``time.monotonic()`` from which the minutes count.
-        inspect: is shown the checkpoints before they are deleted.
     """
     started, timeline = started or time.monotonic(), Timeline(sequences)
     _check_video(timeline)
-    check_model_folder(out)
-    files: list[Path | None] = correction_files(labels, sequences) if labels else [None] * len(sequences)
-    opened = open_model(model, class_names)
-    teacher, motion = opened.detector, opened.name.motion
-    start = SavedDetector.load(Path(opened.name.detector)) if opened.name.is_ours else None
-    classes = teacher.class_names
-    corrections = [read_corrections(file, sequence, classes) for file, sequence in zip(files, sequences, strict=True)]
+    check_model_folder(request.out)
+    check_report_path(request.report_file)
+    name, device = ModelName.of(request.model), torch_device(request.device)
+    motion = MotionModel.load(name.motion)
+    user = UserLabels.read(request.labels, sequences) if request.labels else None
+    classes, taught = choose_classes(request.classes, user.drawn_classes if user else (), name)
+    start = _starting_model(name)
+    network = first_network(classes, start if isinstance(start, StoredModel) else None)
+    # A folder's teacher goes wherever ONNX Runtime can run it, which need not be where torch trains.
+    teacher_device = "cpu" if isinstance(start, StoredModel) and request.device else request.device
+    teacher = Teacher.open(request.model, classes, taught, teacher_device) if taught else None
 
-    # A model that is replaced in place goes by its name, so that a run cut short while writing it can finish.
-    in_place = model is not None and Path(model).resolve() == out.resolve()
-    inputs = _fingerprint(sequences, "in place" if in_place else model, None if in_place else start, classes, files)
-    with open_workspace(out, inputs, 60 * minutes, started) as workspace, RunProgress(workspace) as progress:
-        progress.say(
-            f"Going on from {workspace.spent:.0f} s." if workspace.resumed else "The detector is labelling frames."
-        )
-        examples = Examples(timeline, run_teacher(workspace, timeline, teacher, progress, bool(labels)), corrections)
-        candidates = Candidates(workspace, examples.frames_to_judge())
-        # Judged on its own boxes, the starting model would beat any that has learnt from corrections.
-        if start and not candidates.all() and (not labels or examples.corrected_to_judge):
-            candidates.add(0, start, TrainedDetector(start.build(), start.classes, start.short_side, 1, classes))
+    inputs = _fingerprint(sequences, request, name, classes, user, bool(teacher or start))
+    with (
+        open_workspace(request.out, inputs, 60 * request.minutes, started) as workspace,
+        RunProgress(workspace) as progress,
+    ):
+        if workspace.resumed:
+            progress.say(f"Going on from {workspace.spent:.0f} s.")
+        examples = gather_examples(workspace, timeline, classes, user, teacher, progress)
+        lesson = _lesson(workspace, examples, teacher)
         progress.say(f"Training on {len(examples.boxes()):,} boxes.")
-        train_student(student_config(workspace, examples, classes, start), workspace, examples, candidates, progress)
-        best = candidates.best()
-        if inspect:
-            inspect(candidates.all())
-        if candidates.all()[0].step and best.signals.agreement < USELESS_AGREEMENT:
-            raise NothingToResume(
-                f"Adapting did not help: the new model agrees with its labels on {best.signals.agreement:.0%} of "
-                "the boxes, so it was not written. Give more --minutes or more video."
-            )
+        network = train_student(network, isinstance(start, StoredModel), lesson, device, workspace, progress)
 
-        progress.say("Tracking with the best checkpoint.")
-        detector = load_detector(best.folder, classes)
-        clips, speed = _track(workspace, timeline, detector)
-        moved = best.step > 0 and _learn_motion(workspace, clips, motion)
-        motion_model = MotionModel.load(workspace.folder / "motion" if moved else motion)
-        outcome = Outcome(examples, candidates, detector, clips, motion_model, moved, speed, workspace)
-        _publish(out, SavedDetector.load(best.folder), motion_model, render_report(outcome))
-    return outcome.verdict
+        progress.say("Judging the student.")
+        model = StoredModel(classes, export_student(network, lesson.cropper.short_side, STUDENT_ODDS))
+        model = quickest_faithful(model, timeline) if device.type == "cpu" else model
+        student, known = adapted_detector(model, device="cpu"), np.isin(classes, taught)
+        evidence = Evidence(
+            *(
+                Judgement.of(student, checks, timeline, chosen) if any(len(c.labels.boxes) for c in checks) else None
+                for checks, chosen in ((examples.teachers_checks, examples.trusted), (examples.users_checks, known))
+            )
+        )
+        kept, chosen = _choose(model, start, teacher, evidence, examples, request.fastest)
+        clips, speed = _track(workspace, timeline, student)
+        moved = kept is Kept.STUDENT and _learn_motion(workspace, clips, name.motion)
+        motion = MotionModel.load(workspace.folder / "motion") if moved else motion
+        period = chosen.teacher.period if isinstance(chosen, StoredModel) and chosen.teacher else 0
+        verdict = verdict_of(evidence, classes, kept, period, request.fastest)
+        outcome = Outcome(verdict, examples, lesson, evidence, student, clips, motion, moved, speed, workspace)
+        _publish(request, chosen, motion, outcome)
+    return verdict
 
 
 def _check_video(timeline: Timeline) -> None:
     if bare := [sequence.path for sequence in timeline.sequences if not sequence.has_frames]:
         raise UtopiaError(f"{bare[0]} has no frames to learn from. Add its images, or give --detections.")
+    for sequence in timeline.sequences:
+        sequence.refuse_lost_frames()
     if len(timeline) < FEWEST_FRAMES:
         raise UtopiaError(
             f"There are {len(timeline)} frames, and adapting needs {FEWEST_FRAMES} or more. "
@@ -108,21 +140,76 @@ def _check_video(timeline: Timeline) -> None:
         )
 
 
+def _starting_model(name: ModelName) -> StoredModel | SavedDetector | None:
+    if not name.is_ours:
+        return None
+    path = Path(name.detector)
+    return StoredModel.load(path) if holds_student(path) else SavedDetector.load(path)
+
+
 def _fingerprint(
     sequences: list[Sequence],
-    model: str | None,
-    start: SavedDetector | None,
+    request: Request,
+    name: ModelName,
     classes: tuple[str, ...],
-    files: list[Path | None],
+    user: UserLabels | None,
+    has_teacher: bool,
 ) -> str:
     """All that an unfinished run's files depend on. The minutes are not among them, so more can be given."""
-    digest = hashlib.sha256(ascii((None if start else model, classes)).encode())
-    for sequence, file in zip(sequences, files, strict=True):
-        digest.update(ascii((sequence.first, sequence.last, sequence.length, sequence.fps)).encode())
-        digest.update(sequence.read_frame(sequence.first).tobytes() + (file.read_bytes() if file else b""))
-    for _, weight in sorted(start.weights.items()) if start else ():
-        digest.update(weight.float().contiguous().numpy().tobytes())
+    # A model that is replaced in place goes by its name, so that a run cut short while writing it can finish.
+    in_place = Path(name.detector).resolve() == request.out.resolve()
+    digest = hashlib.sha256(ascii((in_place or (has_teacher and name.content()), classes)).encode())
+    for sequence in sequences:
+        digest.update(ascii((sequence.first, sequence.last, sequence.fps, sequence.fingerprint())).encode())
+    for place, labels in user.frames(classes).items() if user else ():
+        digest.update(
+            b"".join(np.array(each).tobytes() for each in (place, labels.boxes, labels.classes, labels.regions))
+        )
     return digest.hexdigest()
+
+
+def _lesson(workspace: Workspace, examples: Examples, teacher: Teacher | None) -> Lesson:
+    boxes, timeline = examples.boxes(), examples.timeline
+    side = choose_short_side(boxes, max((each.size or (0, 0) for each in timeline.sequences), key=min))
+    closing = CLOSING_SECONDS + CLOSING_PASSES * workspace.notes.get("teacher_seconds", 0)
+    ends = min(TRAINED_BY * workspace.seconds, max(workspace.seconds - closing, 0.75 * workspace.seconds))
+    steps = max(1, round(MOST_STEPS_A_FRAME * len(timeline)))
+    return Lesson(Cropper(side, turns_freely(boxes)), examples.pools(workspace, side, teacher), ends, steps)
+
+
+def _choose(
+    model: StoredModel,
+    start: StoredModel | SavedDetector | None,
+    teacher: Teacher | None,
+    evidence: Evidence,
+    examples: Examples,
+    fastest: bool,
+) -> tuple[Kept, StoredModel | SavedDetector]:
+    """The student, with as much of the teacher as it needs."""
+    if teacher and evidence.falls_short:
+        kept = start.teacher if isinstance(start, StoredModel) else None
+        is_fast = isinstance(start, StoredModel) and not kept
+        if start is None and not fastest:
+            kept = _copy_of(teacher, examples, model)
+        if kept and not fastest and set(kept.classes) <= set(model.classes):
+            return Kept.BOTH, replace(model, teacher=kept)
+        # The starting model knows nothing of the user's labels, so it must be the better on those too.
+        stands_in = teacher.taught.all() and (not evidence.users or evidence.users.shortfall > 0)
+        if start and stands_in and (is_fast or not fastest):
+            return Kept.START, start
+    if (evidence.held_out or evidence.users) and evidence.agreement < USELESS_AGREEMENT:
+        raise NothingToResume(
+            f"Adapting did not help: the student agrees with its labels on {evidence.agreement:.0%} of the boxes, "
+            "so it was not written. Give more --minutes, more video or more labels."
+        )
+    return Kept.STUDENT, model
+
+
+def _copy_of(teacher: Teacher, examples: Examples, model: StoredModel) -> StoredTeacher | None:
+    frames, timeline = examples.taught or examples.drawn, examples.timeline
+    fullest = max(frames, key=lambda place: len(frames[place].boxes))
+    period = round(KEY_FRAME_SECONDS * min(each.fps for each in timeline.sequences))
+    return teacher.copy(timeline.read(fullest), min(max(period, 1), LONGEST_PERIOD), model.student)
 
 
 def _track(workspace: Workspace, timeline: Timeline, detector: Detector) -> tuple[list[Clip], float]:
@@ -143,7 +230,7 @@ def _track(workspace: Workspace, timeline: Timeline, detector: Detector) -> tupl
 def _learn_motion(workspace: Workspace, clips: list[Clip], start: Path) -> bool:
     """Whether there was enough time and motion to write ``motion`` in the workspace."""
     deadline, frames = workspace.deadline(MOTION_BY), sum(len(clip.detections) for clip in clips)
-    if (minutes := (deadline - time.monotonic()) / 60) <= 0 or frames < FEWEST_MOTION_FRAMES:
+    if (minutes := (deadline - time.monotonic()) / 60) < FEWEST_MOTION_MINUTES or frames < FEWEST_MOTION_FRAMES:
         return False
     try:
         learn_motion(clips, start, workspace.folder / "motion", minutes, deadline)
@@ -152,12 +239,13 @@ def _learn_motion(workspace: Workspace, clips: list[Clip], start: Path) -> bool:
     return True
 
 
-def _publish(out: Path, detector: SavedDetector, motion: MotionModel, report: str) -> None:
+def _publish(request: Request, detector: StoredModel | SavedDetector, motion: MotionModel, outcome: Outcome) -> None:
     """A new folder appears whole. In an earlier model's, each part is replaced whole and other files stay."""
+    out, pages = request.out, render_reports(outcome)
 
     def fill(folder: Path) -> None:
         with atomic_path(folder / REPORT_FILE) as partial:
-            partial.write_text(report, encoding="utf-8", errors="replace")
+            partial.write_text(pages[0], encoding="utf-8", errors="replace")
             detector.save(folder)
             motion.save(folder)
 
@@ -167,3 +255,5 @@ def _publish(out: Path, detector: SavedDetector, motion: MotionModel, report: st
     else:
         with atomic_path(out) as partial:
             fill(partial)
+    with atomic_path(request.report_file) as partial:
+        partial.write_text(pages[1], encoding="utf-8", errors="replace")

@@ -8,8 +8,9 @@ import numpy as np
 
 from utopia.formats.labelled_video import Sequence
 
-# Neighbouring frames are near copies, so whole blocks stay out of training.
-BLOCKS, HELD_OUT_BLOCKS = 20, (3, 10, 17)
+# Neighbouring frames are near copies, so whole blocks stay out of training. The last ones also hold objects that
+# training has not met, as later video will.
+BLOCKS, HELD_OUT_BLOCKS = 20, (10, 18, 19)
 STRETCH_SECONDS = 8.0
 
 
@@ -23,7 +24,7 @@ class Place(NamedTuple):
 def spread(count: int) -> Iterator[int]:
     """All of 0 to ``count`` - 1, from the middle, in an order of which every beginning is evenly spread."""
     seen: set[int] = set()
-    for bits in range(1, count.bit_length() + 2):
+    for bits in range(1, count.bit_length() + 2 if count else 0):
         for odd in sorted(range(2 ** (bits - 1)), key=lambda value: f"{value:0{bits}b}"[::-1]):
             if (index := (2 * odd + 1) * count >> bits) not in seen:
                 seen.add(index)
@@ -51,6 +52,15 @@ class Timeline:
     def is_held_out(self, place: Place) -> bool:
         position = self._starts[place.video] + place.number - self.sequences[place.video].first
         return (2 * position + 1) * BLOCKS // (2 * len(self)) in HELD_OUT_BLOCKS
+
+    def read(self, place: Place) -> np.ndarray:
+        return self.sequences[place.video].read_frame(place.number)
+
+    def short_side(self, place: Place) -> int:
+        return min(self.sequences[place.video].size or ())
+
+    def caption(self, place: Place) -> str:
+        return f"{self.sequences[place.video].name}, frame {place.number}"
 
     def stretches(self) -> Iterator[Sequence]:
         """The videos in parts of about ``STRETCH_SECONDS``, in ``spread`` order."""

@@ -46,6 +46,10 @@ class Workspace:
         """The ``time.monotonic()`` at which this much of the budget will have gone."""
         return self._started + share * self.seconds
 
+    def file_of(self, kind: str, place: tuple[int, int], suffix: str) -> Path:
+        """Where to keep something of one frame of one video."""
+        return self.folder / kind / f"{place[0]}-{place[1]}{suffix}"
+
     def save(self) -> None:
         with atomic_path(self.folder / RECORD_FILE) as partial:
             partial.write_text(json.dumps(self.notes | {"spent": self.spent}), encoding="utf-8")

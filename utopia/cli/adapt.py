@@ -7,8 +7,19 @@ from typing import Annotated
 
 from typer import Option
 
-from utopia.cli.options import parse_frames, parse_names
-from utopia.cli.track import Camera, Classes, Detections, Fps, Frames, Half, Sources, StartScore, tracker_settings
+from utopia.cli.options import Columns, parse_frames, parse_names
+from utopia.cli.track import (
+    Camera,
+    Classes,
+    Detections,
+    Device,
+    Fps,
+    Frames,
+    Half,
+    Sources,
+    StartScore,
+    tracker_settings,
+)
 from utopia.errors import UtopiaError
 
 VIDEO_MINUTES, MOTION_MINUTES = 10, 3
@@ -33,17 +44,29 @@ def adapt(
             metavar="N", help=f"The most time to take. [default: {VIDEO_MINUTES}; {MOTION_MINUTES} with --detections]"
         ),
     ] = None,
-    labels: Annotated[Path | None, Option(metavar="FOLDER", help="Frames corrected in CVAT, to train on too.")] = None,
+    labels: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help="Frames that you drew in `utopia label` or corrected in CVAT, of any classes."),
+    ] = None,
+    fastest: Annotated[
+        bool, Option("--fastest", help="Write the small model alone, even if it is less accurate than its teacher.")
+    ] = False,
+    report: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The report, which shows frames of the video. [default: MODEL-report.html]"),
+    ] = None,
+    device: Device = None,
     frames: Frames = None,
     half: Half = None,
     fps: Fps = None,
     detections: Detections = None,
+    columns: Columns = None,
     camera: Camera = None,
     start_score: StartScore = None,
 ) -> None:
-    """Train a small, fast tracker for your own scene, with no labels. With --detections, learn only the motion.
+    """Train a small, fast tracker for your own scene, from a few labelled frames or none.
 
-    Repeat the command to resume a run that was interrupted.
+    With --detections, learn only the motion. Repeat the command to resume a run that was interrupted.
     """
     started = time.monotonic()
     from utopia.detection.open_model import ModelName
@@ -54,9 +77,10 @@ def adapt(
         raise UtopiaError(f"--minutes must be above 0, not {minutes:g}.")
     if detections is None and (camera or start_score is not None):
         raise UtopiaError("--camera and --start-score go with --detections. Without it, both follow from the video.")
-    if detections and labels:
-        raise UtopiaError("--labels trains a detector, and with --detections there is none. Leave out one of the two.")
-    opened, names = open_sources(sources, detections, camera, parse_frames(frames), fps, half), parse_names(classes)
+    if detections and (labels or fastest or report):
+        raise UtopiaError("--labels, --fastest and --report are for a detector, and with --detections there is none.")
+    opened = open_sources(sources, detections, camera, parse_frames(frames), fps, half, columns)
+    names = parse_names(classes)
     settings = tracker_settings(start_score=start_score)
     if detections:
         from utopia.adapting.motion import adapt_motion
@@ -65,12 +89,12 @@ def adapt(
         adapt_motion(opened, out, model, names, minutes or MOTION_MINUTES, **settings)
         print(f"Wrote {out}. Give it to `utopia track` as --model.")
         return
-    if names is None and not ModelName.of(model).is_ours:
-        raise UtopiaError("Say what to track with --classes, such as --classes person or --classes car,truck.")
+    if names is None and labels is None and not ModelName.of(model).is_ours:
+        raise UtopiaError("Say what to track with --classes, such as --classes person, or give --labels.")
 
-    from utopia.adapting.run import REPORT_FILE, adapt_to_video
+    from utopia.adapting.run import Request, adapt_to_video
 
     reuse_freed_memory()
-    sequences = [source.sequence for source in opened]
-    print(adapt_to_video(sequences, out, model, names, minutes or VIDEO_MINUTES, labels, started))
-    print(f"Wrote {out}. Give it to `utopia track` as --model, and open {out / REPORT_FILE} to see what it learnt.")
+    request = Request(out, model, names, minutes or VIDEO_MINUTES, labels, fastest, device, report)
+    print(adapt_to_video([source.sequence for source in opened], request, started))
+    print(f"Wrote {out}. Give it to `utopia track` as --model, and open {request.report_file} to see what it learnt.")

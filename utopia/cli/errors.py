@@ -1,5 +1,6 @@
 """Ending a command with one clear line in place of a traceback."""
 
+import importlib.util
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,11 +29,17 @@ def plain_errors() -> Iterator[None]:
         place = f"{error.filename}: " if error.filename else ""
         _exit(f"Error: {place}{error.strerror or error}")
     except ImportError as error:
+        if isinstance(error, ModuleNotFoundError) and _is_light_install():
+            _exit(f"Error: The light install lacks {error.name}, which this needs. `pip install .` adds the rest.")
         if "libGL" not in str(error):
             raise
         _exit(f"Error: {_NO_LIBGL}")
     except KeyboardInterrupt:
         _exit("Interrupted.", 130)
+
+
+def _is_light_install() -> bool:
+    return importlib.util.find_spec("torch") is None
 
 
 def _exit(message: str, status: int = 1) -> NoReturn:

@@ -59,11 +59,13 @@ class PretrainedDetector:
         self.device = torch_device(device)
         # First, so that a wrong class is refused before the weights download.
         config, revision = _load_config(str(model))
-        known = list(dict.fromkeys(name for _, name in sorted(config.id2label.items()) if name != _UNUSED_LABEL))
+        known = _names(config.id2label)
         self.class_names = tuple(classes or known)
         chosen = [known[index] for index in class_indices(self.class_names, known, str(model))]
-        self._class_of_label = {label: chosen.index(name) for label, name in config.id2label.items() if name in chosen}
-        self._processor, network = _load_network(str(model), revision, config)
+        self.class_of_label = {label: chosen.index(name) for label, name in config.id2label.items() if name in chosen}
+        # The processor and the network as transformers builds them. The one in use is changed for speed.
+        self.plain_network = partial(_load_network, str(model), revision, config)
+        self._processor, network = self.plain_network()
         self.is_calibrated = config.model_type == "detr"
         fold_frozen_norms(network)
         use_fast_convolutions(network)
@@ -89,7 +91,7 @@ class PretrainedDetector:
         (found,) = self._processor.post_process_object_detection(outputs, threshold=-1, target_sizes=[canvas])
         boxes = found["boxes"].cpu().double().numpy().clip(0, [width, height] * 2)
         scores = found["scores"].cpu().double().numpy()
-        classes = np.array([self._class_of_label.get(label, -1) for label in found["labels"].tolist()])
+        classes = np.array([self.class_of_label.get(label, -1) for label in found["labels"].tolist()])
         crowded = bool((scores >= CROWD_SCORE).mean() >= CROWD_FRACTION)
         config: Any = self._network.config
         if outputs.logits.shape[-1] == config.num_labels + 1:
@@ -112,6 +114,15 @@ class PretrainedDetector:
             # With a mask, some networks would place boxes within the picture and others within the whole input.
             inputs.pop("pixel_mask", None)
         return inputs, (height, width)
+
+
+def _names(labels: dict[Any, str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(labels[key] for key in sorted(labels, key=int) if labels[key] != _UNUSED_LABEL))
+
+
+def class_names_of(model: str) -> tuple[str, ...]:
+    """A detector's classes, with no weights fetched."""
+    return _names(_load_config(model)[0].id2label)
 
 
 def _load_config(model: str) -> tuple[Any, str | None]:

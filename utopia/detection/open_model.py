@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from utopia.detection.detector import DEFAULT_DETECTOR, MODEL_FILE, Detector
+from utopia.detection.folder import PART_NAME, StoredModel, holds_student, own_file
 from utopia.errors import UtopiaError
 from utopia.tracking.learned.model import CONFIG_FILE, DEFAULT_FOLDER, MotionModel
 from utopia.tracking.scores import START_SCORE
@@ -44,11 +45,13 @@ class ModelName:
             return cls(Kind.HUGGING_FACE, DEFAULT_DETECTOR, DEFAULT_FOLDER)
         name, path = os.fspath(model), Path(model)
         motion = path if has_motion_model(path) else DEFAULT_FOLDER
+        for file in path.glob("motion.*") if motion == path else ():
+            own_file(path, file.name)
         if (path / MODEL_FILE).exists():
             return cls(Kind.MODEL_FOLDER, name, motion)
         if path.is_file() or path.suffix == ".pth" or (path / "last_checkpoint").exists():
             return cls(Kind.CHECKPOINT, name, motion)
-        if any(path.glob("detector*")) and not (path / "config.json").exists():
+        if any(PART_NAME.fullmatch(each.name) for each in path.glob("*-*")) and not (path / "config.json").exists():
             raise UtopiaError(f"The model {path} has lost its {MODEL_FILE}. Copy the whole folder again.")
         return cls(Kind.HUGGING_FACE, DEFAULT_DETECTOR if has_motion_model(path) else name, motion)
 
@@ -56,6 +59,21 @@ class ModelName:
     def is_ours(self) -> bool:
         """Whether this product trained the detector."""
         return self.kind is not Kind.HUGGING_FACE
+
+    def content(self) -> str:
+        """Names the detector's files, wherever they lie. One from Hugging Face must have been opened."""
+        path = Path(self.detector)
+        if self.kind is Kind.CHECKPOINT:
+            from utopia.models.checkpoints import resolve_checkpoint
+
+            return digest_of([resolve_checkpoint(path)])
+        if self.kind is Kind.MODEL_FOLDER:
+            return digest_of([own_file(path, MODEL_FILE)])  # it names the other files by their content
+        if path.is_dir():
+            return digest_of(sorted(file for file in path.iterdir() if file.suffix in MODEL_SUFFIXES))
+        from huggingface_hub import try_to_load_from_cache
+
+        return str(try_to_load_from_cache(self.detector, "config.json"))  # its path names the revision
 
 
 @dataclass(frozen=True)
@@ -79,18 +97,7 @@ class Model:
 
     def fingerprint(self) -> str:
         """Differs between any two detectors that could give other boxes, wherever their files lie."""
-        path = Path(self.name.detector)
-        if self.name.kind is Kind.CHECKPOINT:
-            from utopia.models.checkpoints import resolve_checkpoint
-
-            content = digest_of([resolve_checkpoint(path)])
-        elif path.is_dir():
-            content = digest_of(sorted(file for file in path.iterdir() if file.suffix in MODEL_SUFFIXES))
-        else:
-            from huggingface_hub import try_to_load_from_cache
-
-            content = str(try_to_load_from_cache(self.name.detector, "config.json"))  # its path names the revision
-        return ascii((content, type(self.detector).__name__, str(self.detector.device), self.class_names))
+        return ascii((self.name.content(), type(self.detector).__name__, str(self.detector.device), self.class_names))
 
 
 def open_model(
@@ -113,6 +120,11 @@ def open_model(
 
 
 def _trained_detector(path: Path, classes: Iterable[str] | None, device: str | None) -> Detector:
+    if holds_student(path):
+        from utopia.detection.adapted import adapted_detector
+
+        return adapted_detector(StoredModel.load(path), classes, device)
+
     from utopia.detection.trained import load_detector
 
     return load_detector(path, classes, device)

@@ -1,9 +1,7 @@
 """A trained detector as plain data, in a model folder or a checkpoint. Reading one runs none of its author's code."""
 
-import hashlib
 import json
 import math
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,14 +9,14 @@ from typing import Any, Self
 
 import safetensors
 import safetensors.torch
+import torch
 from mmengine.config import ConfigDict
 from mmengine.registry import DefaultScope
 from torch import Tensor
 
 from utopia.detection.detector import MODEL_FILE
+from utopia.detection.folder import LONGEST_SHORT_SIDE, damaged, part_name, read_config, read_part, write_detector
 from utopia.errors import UtopiaError
-from utopia.formats.atomic import atomic_path
-from utopia.formats.limits import MAX_IMAGE_SIDE
 from utopia.models.checkpoints import read_checkpoint
 from utopia.models.weights import load_exactly
 
@@ -37,7 +35,8 @@ TRUSTED_TYPES = {
 }
 # These name weights to fetch, which a stored model has no need of.
 FETCHING_KEYS = ("weights", "pretrained", "init_cfg")
-WEIGHTS_NAME = re.compile(r"detector-[0-9a-f]{12}\.safetensors")
+# No size or count in a network's config comes near this, and a greater one could take all memory.
+LARGEST_NUMBER, SPARE_WEIGHTS = 10_000, 10_000_000
 
 
 def _is_numbers(value: Any) -> bool:
@@ -52,6 +51,16 @@ def _types(config: Any) -> Iterator[str]:
     elif isinstance(config, list) and not _is_numbers(config):
         # A list of pairs would become a dict on its way in, with a type that nobody checked.
         yield "a list of more than numbers"
+
+
+def _whole_numbers(config: Any) -> Iterator[int]:
+    if isinstance(config, Mapping):
+        yield from _whole_numbers([value for key, value in config.items() if key != "regress_ranges"])
+    elif isinstance(config, list):
+        for each in config:
+            yield from _whole_numbers(each)
+    elif isinstance(config, int):
+        yield abs(config)
 
 
 def _without_fetching(config: Any) -> Any:
@@ -80,12 +89,12 @@ class SavedDetector:
             if not (isinstance(classes, list) and all(isinstance(name, str) for name in classes) and classes):
                 raise ValueError("classes must be a list of names")
             odds = config.get("odds", USUAL_ODDS if "roi_head" in network["detector"] else 1.0)
-            if not (0 < side <= MAX_IMAGE_SIDE and 0 < odds < math.inf):
+            if not (0 < side <= LONGEST_SHORT_SIDE and 0 < odds < math.inf):
                 raise ValueError(f"short_side is {side} and odds is {odds}")
+            if (largest := max(_whole_numbers(network), default=0)) > LARGEST_NUMBER:
+                raise ValueError(f"its network has a size of {largest}")
         except (ValueError, LookupError, TypeError, AttributeError, safetensors.SafetensorError) as error:
-            raise UtopiaError(
-                f"The model {path} is damaged ({type(error).__name__}: {error}). Copy it again."
-            ) from None
+            raise damaged(path, error) from None
         if untrusted := sorted(set(_types(network)) - TRUSTED_TYPES):
             raise UtopiaError(
                 f"{path} uses {', '.join(untrusted)}; run it with tools/test.py and a config that you trust."
@@ -97,21 +106,28 @@ class SavedDetector:
         from utopia.models import assigner, backbone, heads  # noqa: F401 (they register their types)
         from utopia.models.network import build_network
 
+        # A layer is counted before its memory is touched, so a config cannot ask for much more than the file holds.
+        room = 2 * sum(weight.numel() for weight in self.weights.values()) + SPARE_WEIGHTS
+
+        def count(_module: Any, _name: str, weight: Tensor | None) -> None:
+            nonlocal room
+            room -= 0 if weight is None else weight.numel()
+            if room < 0:
+                raise ValueError("it is far larger than its weights")
+
+        counting = torch.nn.modules.module.register_module_parameter_registration_hook(count)
         try:
-            with DefaultScope.overwrite_default_scope("mmdet"):
+            with counting, DefaultScope.overwrite_default_scope("mmdet"):
                 network = build_network(ConfigDict(self.network), len(self.classes))
-        except (ValueError, LookupError, TypeError, AttributeError, AssertionError) as error:
+        except (ValueError, LookupError, TypeError, AttributeError, AssertionError, RuntimeError) as error:
             raise UtopiaError(f"The network of {self.origin} cannot be built: {error!r}. Copy it again.") from None
         load_exactly(network, self.weights, self.origin)
         return network.requires_grad_(False).eval()
 
     def save(self, folder: Path) -> None:
-        """Write into a folder. An earlier detector there stays whole until this one is.
-
-        The weights' name follows from their content, so the one rename of the config switches both.
-        """
+        """Write into a folder, in format 1."""
         content = safetensors.torch.save({key: value.cpu().contiguous() for key, value in self.weights.items()})
-        name = f"detector-{hashlib.sha256(content).hexdigest()[:12]}.safetensors"
+        name = part_name("detector", content, ".safetensors")
         config = {
             "format_version": MODEL_FOLDER_VERSION,
             "classes": self.classes,
@@ -120,21 +136,12 @@ class SavedDetector:
             "weights": name,
             "network": _without_fetching(self.network),
         }
-        with atomic_path(folder / MODEL_FILE) as config_file, atomic_path(folder / name) as weights_file:
-            weights_file.write_bytes(content)
-            config_file.write_text(json.dumps(config, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
-        for old in folder.iterdir():
-            if WEIGHTS_NAME.fullmatch(old.name) and old.name != name:
-                old.unlink()
+        write_detector(folder, config, {name: content})
 
 
 def _read_folder(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    config = json.loads((folder / MODEL_FILE).read_bytes())
-    if config["format_version"] > MODEL_FOLDER_VERSION:
-        raise UtopiaError(f"{folder} was written by a newer release of UTOPIA; upgrade to read it.")
-    if not WEIGHTS_NAME.fullmatch(config["weights"]):
-        raise ValueError(f"the weights are called {config['weights']!r}")
-    return config, safetensors.torch.load((folder / config["weights"]).read_bytes())
+    config = read_config(folder)
+    return config, safetensors.torch.load(read_part(folder, config["weights"]))
 
 
 def _read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:

@@ -2,27 +2,14 @@
 
 from typing import Any
 
-from huggingface_hub import hf_hub_download
 from mmdet.models.backbones import ResNet
 from mmdet.models.backbones.resnet import Bottleneck
 from mmdet.registry import MODELS
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from utopia.errors import UtopiaError
 from utopia.kernels.convolution import convolve, folded
-from utopia.models.weights import load_exactly
-
-
-def fetch_weights(repository: str) -> dict[str, Tensor]:
-    """The ``model.safetensors`` of a Hugging Face repository, from the cache if it is there."""
-    try:
-        return load_file(hf_hub_download(repository, "model.safetensors"))
-    except (OSError, ValueError) as error:
-        raise UtopiaError(
-            f"The backbone '{repository}' could not be fetched from Hugging Face ({type(error).__name__}). "
-            "Check the name and the connection, or start from a model or checkpoint of this product."
-        ) from error
+from utopia.models.weights import fetch_weights, load_exactly
 
 
 def convolve_and_normalise(features: Tensor, conv: nn.Conv2d, norm: nn.Module) -> Tensor:

@@ -1,12 +1,33 @@
-"""Put weights into a module, or refuse them with the keys that do not fit."""
+"""Fetch weights and put them into a module, or refuse them with the keys that do not fit."""
 
 from collections.abc import Mapping
 
+from huggingface_hub import hf_hub_download
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from utopia.errors import UtopiaError
 
 KEYS_SHOWN = 6
+
+
+def fetch_weights(repository: str) -> dict[str, Tensor]:
+    """The ``model.safetensors`` of a Hugging Face repository, from the cache if it is there."""
+    try:
+        file = hf_hub_download(repository, "model.safetensors")
+    except Exception as error:  # a broken connection ends in errors of the HTTP library's own
+        raise UtopiaError(
+            f"The backbone '{repository}' could not be fetched from Hugging Face ({type(error).__name__}). "
+            "Check the name and the connection, or start from a model or checkpoint of this product."
+        ) from error
+    try:
+        return load_file(file)
+    except SafetensorError as error:
+        raise UtopiaError(
+            f"The download of the backbone '{repository}' is cut short or damaged. "
+            f"Fetch it again with `hf download {repository} model.safetensors --force-download`."
+        ) from error
 
 
 def load_exactly(module: nn.Module, weights: Mapping[str, Tensor], origin: object) -> None:
