@@ -89,6 +89,8 @@ class Columns:
         # Other programs put all sorts of things after column 8, so those are read only where they are numbers.
         rest = [choose(VISIBILITY, "visibility")[0], TENTH if is_usual else None]
         rest = [None if at is None or not all(map(is_number, first_row[at : at + 1])) else at for at in rest]
+        if first_row[CLASS:] == ["-1"] * 3:  # fillers, which take time to read
+            rest = [None, None]
         is_stated = all(role in found for _, role in chosen[LEFT:SCORE])
         return cls((*(place for place, _ in chosen), *rest), tuple(role for _, role in chosen[LEFT:CLASS]), is_stated)
 

@@ -2,6 +2,7 @@
 
 import logging
 import mimetypes
+import os
 from pathlib import Path
 
 from utopia.errors import UtopiaError
@@ -20,13 +21,12 @@ VIDEO_SUFFIXES = (
 _NOT_FOOTAGE = (".lrv", ".lrf", ".thm", ".heic", ".heif", ".avif", ".ico", ".m3u8", ".txt", ".csv", ".json", ".ini")
 
 
-def footage_in(folder: Path, children: list[Path], sequences: dict[str, Path]) -> dict[str, Path]:
-    """Sequence names and their paths, from a folder's `children`, among which `sequences` have a data set's layout."""
-    videos = _videos([child for child in children if child.is_file()])
+def footage_in(folder: Path, files: list[str], folders: list[Path], sequences: dict[str, Path]) -> dict[str, Path]:
+    """Sequence names and their paths, from a folder's contents. Of its `folders`, `sequences` have a known layout."""
+    videos = _videos(folder, files)
     if sequences:
         _warn_of_skipped(folder, [video for video in videos if video.stem not in sequences], "its sequence folders")
         return sequences
-    folders = [child for child in children if child.is_dir()]
     found = {each.name: each for each in folders if image_names(each)}
     images = sorted(set(image_names(folder)) - {video.name for video in videos})
     # A thumbnail among the videos does not change what the folder is, nor does a video of the frames among them.
@@ -47,13 +47,16 @@ def footage_in(folder: Path, children: list[Path], sequences: dict[str, Path]) -
     return found
 
 
-def _videos(files: list[Path]) -> list[Path]:
+def _videos(folder: Path, files: list[str]) -> list[Path]:
     """One file speaks for all of its suffix, since there can be a million."""
     is_video: dict[str, bool] = dict.fromkeys(VIDEO_SUFFIXES, True)
-    for file in files:
-        if (suffix := file.suffix.lower()) not in is_video:
-            is_video[suffix] = _opens_as_video(file)
-    return [file for file in files if is_video[file.suffix.lower()]]
+    videos = []
+    for name in files:
+        if (suffix := os.path.splitext(name)[1].lower()) not in is_video:
+            is_video[suffix] = (folder / name).is_file() and _opens_as_video(folder / name)
+        if is_video[suffix]:
+            videos.append(folder / name)
+    return videos
 
 
 def _opens_as_video(file: Path) -> bool:

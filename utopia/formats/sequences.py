@@ -1,5 +1,6 @@
 """Finding and opening sequences in the layouts that data sets ship in."""
 
+import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -183,12 +184,12 @@ def _sequence_paths(path: Path) -> dict[str, Path]:
         path = path / "mot_annotations"
     elif _is_visdrone(path):
         path = path / ("sequences" if (path / "sequences").is_dir() else "annotations")
-    children = [child for child in sorted(path.iterdir()) if not child.name.startswith(".")]
+    entries = sorted((each.name, each.is_dir()) for each in os.scandir(path) if not each.name.startswith("."))
+    folders, files = ([name for name, is_dir in entries if is_dir == wanted] for wanted in (True, False))
     if path.name == "annotations" and _is_visdrone(path.parent):
-        return {child.stem: child for child in children if child.suffix == ".txt"}
-    folders = [child for child in children if child.is_dir()]
-    found = {folder.name: folder for folder in folders if _has_mot_layout(folder) or (folder / "rgb").is_dir()}
-    return footage_in(path, children, found)
+        return {name.removesuffix(".txt"): path / name for name in files if name.endswith(".txt")}
+    found = {name: path / name for name in folders if _has_mot_layout(path / name) or (path / name / "rgb").is_dir()}
+    return footage_in(path, files, [path / name for name in folders], found)
 
 
 def _open_folder(folder: Path) -> Sequence:

@@ -112,7 +112,7 @@ def read_blocks(
             return
         separator, points_are_decimal = _separator(first[1]), False
         parser = _Parser(separator, select(headers, _fields(first[1], separator)))
-        rest = itertools.chain([first], (each for each in filled if not _is_comment(each[1])))
+        rest = itertools.chain([first], (each for each in numbered if each[1].lstrip(_PADDING)[:1] not in "#"))
         while block := list(itertools.islice(rest, block_rows or BLOCK_ROWS)):
             numbers, rows = zip(*block, strict=True)
             if separator == ";":  # spreadsheets use semicolons where the comma is the decimal mark
