@@ -67,6 +67,11 @@ def test_labels_of_unnamed_classes_are_not_scored_as_motchallenges_unasked(tmp_p
     assert score_files(labels, results, rules="MOT17")["combined"]["HOTA"] == 100
 
 
+def test_results_that_touch_no_label_score_nothing(tmp_path, car_person):
+    combined = score_files(car_person, put(tmp_path / "out.txt", [(1, 1, 900, 900, 5, 5, 1, 1)]))["combined"]
+    assert (combined["HOTA"], combined["IDF1"], combined["FP"], combined["FN"]) == (0, 0, 1, 40)
+
+
 def test_whole_world_coordinates_are_not_classes(tmp_path):
     labels = put(tmp_path / "labels/gt/gt.txt", [(*row, 1, row[0] % 13 + 1, 5 * row[1], 0) for row in BOTH]).parents[1]
     scores = score_files(labels, labels / "gt/gt.txt")

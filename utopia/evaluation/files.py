@@ -74,7 +74,7 @@ def _read_text(
     for sequence, file in zip(sequences, files, strict=True):
         table = tables.read_box_table(file, sequence.stated_size, columns, classes)
         rows = tables.results_of(table, sequence.length)
-        own = None if classes else tables.read_class_names(file, sequence.stated_size, columns)
+        own = None if classes else table.words or tables.recorded_class_names(file)
         if tables.has_classes(table):
             known = classes or own or sequence.class_names
             advice = "Name the file's classes with --classes, or track only those."

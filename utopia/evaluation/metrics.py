@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from trackeval import metrics
 
-from utopia.evaluation.preparation import EPSILON
+from utopia.evaluation.preparation import EPSILON, Overlaps
 
 Counts = dict[str, Any]
 
@@ -54,11 +53,8 @@ class Identity(metrics.Identity):
     def eval_sequence(self, data: dict[str, Any]) -> Counts:
         object_count, track_count, hits = data["num_gt_ids"], data["num_tracker_ids"], 0
         if object_count and track_count:
-            close = [
-                _pairs(objects, tracks, overlaps >= self.threshold, track_count)
-                for objects, tracks, overlaps in _frames(data)
-            ]
-            pairs, together = np.unique(np.concatenate(close), return_counts=True)
+            (objects, tracks), is_close = _overlapping_ids(data), data["similarity_scores"].values >= self.threshold
+            pairs, together = np.unique((objects * track_count + tracks)[is_close], return_counts=True)
             # Each object has a column of its own in which to stay unmatched, and each choice is worth 1 more.
             alone = np.arange(object_count)
             places = np.r_[pairs // track_count, alone], np.r_[pairs % track_count, track_count + alone]
@@ -89,35 +85,20 @@ def summarise(parts: list[Counts]) -> dict[str, float]:
     return percentages | {name: int(pooled[field]) for name, field in _TOTALS.items()}
 
 
-def _frames(data: dict[str, Any]) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    return list(zip(data["gt_ids"], data["tracker_ids"], data["similarity_scores"], strict=True))
-
-
-def _pairs(objects: np.ndarray, tracks: np.ndarray, chosen: np.ndarray, track_count: int) -> np.ndarray:
-    """One number for each pair of ids in the (objects, tracks) mask `chosen`."""
-    rows, columns = np.nonzero(chosen)
-    return objects[rows] * track_count + tracks[columns]
+def _overlapping_ids(data: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+    """The (K,) object ids and track ids of all boxes that overlap."""
+    overlaps: Overlaps = data["similarity_scores"]
+    return np.concatenate(data["gt_ids"])[overlaps.objects], np.concatenate(data["tracker_ids"])[overlaps.results]
 
 
 def _match_frames(
     data: dict[str, Any], object_lengths: np.ndarray, track_lengths: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """HOTA's matching in every frame: the (K,) object ids, track ids and IoUs of all matches."""
-    frames, track_count = _frames(data), len(track_lengths)
-    touching, shares = [], []
-    for objects, tracks, overlaps in frames:
-        rivalry = overlaps.sum(axis=0) + overlaps.sum(axis=1, keepdims=True) - overlaps
-        touching.append(_pairs(objects, tracks, overlaps > 0, track_count))
-        shares.append((overlaps / np.maximum(rivalry, EPSILON))[overlaps > 0])
-    pairs, pair_of_overlap = np.unique(np.concatenate(touching), return_inverse=True)
-    alignment = np.bincount(pair_of_overlap, np.concatenate(shares)).astype(float)
-    alignment /= object_lengths[pairs // track_count] + track_lengths[pairs % track_count] - alignment
-
-    matches = []
-    for (objects, tracks, overlaps), own in zip(frames, touching, strict=True):
-        worth = overlaps.copy()
-        worth[overlaps > 0] *= alignment[pairs.searchsorted(own)]
-        rows, columns = linear_sum_assignment(-worth)
-        matches.append((objects[rows], tracks[columns], overlaps[rows, columns]))
-    objects, tracks, overlaps = (np.concatenate(column) for column in zip(*matches, strict=True))
-    return objects, tracks, overlaps
+    overlaps: Overlaps = data["similarity_scores"]
+    (objects, tracks), values = _overlapping_ids(data), overlaps.values
+    rivalry = sum(np.bincount(rows, values)[rows] for rows in (overlaps.results, overlaps.objects)) - values
+    pairs = np.unique(objects * len(track_lengths) + tracks, return_inverse=True)[1]
+    alignment = np.bincount(pairs, values / np.maximum(rivalry, EPSILON))[pairs]
+    matched = overlaps.best_matches(alignment / (object_lengths[objects] + track_lengths[tracks] - alignment) * values)
+    return objects[matched], tracks[matched], values[matched]

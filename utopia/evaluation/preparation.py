@@ -1,5 +1,6 @@
 """Applying a data set's rules to results, and laying both sides out as TrackEval's metrics take them."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,45 @@ def _stray_in_unflagged(results: Rows, labels: Labels) -> np.ndarray:
     return stray
 
 
+class Overlaps:
+    """Each frame's (objects, results) matrix of IoUs, by index. Only those above 0 are stored, so crowds fit.
+
+    Attributes:
+        values: (K,) those IoUs, frame after frame.
+        objects, results: (K,) the rows that each is between.
+    """
+
+    def __init__(self, objects: Rows, results: Rows, slices: list[tuple[slice, slice]]) -> None:
+        self._shapes, places, values = [], [np.zeros(0, int)], [np.zeros(0)]
+        for labelled, found in slices:
+            matrix = iou(objects.boxes[labelled], results.boxes[found])
+            self._shapes.append(matrix.shape)
+            places.append(np.flatnonzero(matrix > 0))
+            values.append(matrix.take(places[-1]))
+        self._places, self.values = np.concatenate(places), np.concatenate(values)
+        self._starts = np.cumsum([len(each) for each in places]).tolist()
+        corners = np.array([(own.start, other.start, other.stop - other.start) for own, other in slices], int)
+        first_object, first_result, width = np.repeat(corners.reshape(-1, 3), np.diff(self._starts), axis=0).T
+        self.objects, self.results = first_object + self._places // width, first_result + self._places % width
+
+    def __getitem__(self, frame: int) -> np.ndarray:
+        return self._matrix(frame, self.values)
+
+    def best_matches(self, worth: np.ndarray) -> np.ndarray:
+        """(K,) whether each pair is in its frame's assignment of the highest total (K,) `worth`."""
+        chosen = np.zeros(len(worth), bool)
+        for frame, (start, stop) in enumerate(pairwise(self._starts)):
+            assigned = np.zeros(self._shapes[frame], bool)
+            assigned[linear_sum_assignment(-self._matrix(frame, worth))] = True
+            chosen[start:stop] = assigned.take(self._places[start:stop])
+        return chosen
+
+    def _matrix(self, frame: int, values: np.ndarray) -> np.ndarray:
+        matrix, own = np.zeros(self._shapes[frame]), slice(self._starts[frame], self._starts[frame + 1])
+        matrix.put(self._places[own], values[own])
+        return matrix
+
+
 def pair_up(objects: Rows, results: Rows) -> dict[str, Any]:
     """The input of TrackEval's `eval_sequence` for one class. Frames with no box at all change no score."""
     objects, results = objects.by_frame(), results.by_frame()
@@ -64,5 +104,5 @@ def pair_up(objects: Rows, results: Rows) -> dict[str, Any]:
         "num_tracker_dets": len(results),
         "gt_ids": [object_ids[labelled] for labelled, _ in slices],
         "tracker_ids": [track_ids[found] for _, found in slices],
-        "similarity_scores": [iou(objects.boxes[labelled], results.boxes[found]) for labelled, found in slices],
+        "similarity_scores": Overlaps(objects, results, slices),
     }

@@ -84,8 +84,13 @@ def read_class_names(path: Path, size: Size = None, columns: str | None = None) 
     if path.is_file() and next(_box_blocks(path, size, columns, block_rows=1000)).words:
         for block in _box_blocks(path, size, columns):
             words = block.words
-    if words or not names_file(path).is_file():
-        return words or None
+    return words or recorded_class_names(path)
+
+
+def recorded_class_names(path: Path) -> tuple[str, ...] | None:
+    """What `write_class_names` wrote."""
+    if not names_file(path).is_file():
+        return None
     return tuple(filter(None, map(str.strip, read_text(names_file(path)).split("\n")))) or None
 
 
