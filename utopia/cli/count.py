@@ -6,11 +6,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from utopia.cli.options import output_path
+
 
 def count(
     table: Annotated[Path, Argument(metavar="TABLE", help="What `utopia track --table` wrote.")],
     regions: Annotated[Path, Option(metavar="FILE.json", help="The lines and zones, as `utopia label` draws them.")],
-    out: Annotated[Path, Option(metavar="FILE.csv", help="The counts, for each region, class and period.")],
+    out: Annotated[
+        Path, Option(metavar="FILE.csv", parser=output_path, help="The counts, for each region, class and period.")
+    ],
     every: Annotated[
         float | None, Option(metavar="SECONDS", help="The length of a period, such as 900. [default: the whole table]")
     ] = None,

@@ -117,13 +117,13 @@ class Boundary:
         for number, (start, end) in enumerate(itertools.pairwise(self.corners)):
             if not len(rows := paths.near(self.corners[number : number + 2])):
                 continue
-            here, along = paths.centres[rows] - start, end - start
-            depth, reach = _cross(along, here), self._reach(paths.sizes[rows])
+            here, along = paths.centres.take(rows, 0) - start, end - start
+            depth, reach = _cross(along, here), self._reach(paths.sizes.take(rows, 0))
             past_ends = (np.abs(here - along / 2) - np.abs(along) / 2) / reach
             apart = np.maximum(np.abs(depth) / (reach @ np.abs(along[::-1])), np.maximum(*past_ends.T))
             clearance[rows] = np.minimum(clearance[rows], apart)
 
-            there = paths.centres[paths.following[rows]] - start
+            there = paths.centres.take(paths.following[rows], 0) - start
             next_depth = _cross(along, there)
             cut = np.flatnonzero((depth > 0) != (next_depth > 0))
             step = there[cut] - here[cut]

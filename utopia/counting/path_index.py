@@ -33,7 +33,9 @@ class Paths:
         return len(self.ids)
 
     def __getitem__(self, index: np.ndarray) -> Paths:
-        return Paths(self.ids[index], self.seconds[index], self.centres[index], self.sizes[index])
+        rows = np.flatnonzero(index) if index.dtype == bool else index
+        # `take` is several times as quick as indexing, on narrow arrays.
+        return Paths(self.ids[rows], self.seconds[rows], self.centres.take(rows, 0), self.sizes.take(rows, 0))
 
     @cached_property
     def firsts(self) -> np.ndarray:
