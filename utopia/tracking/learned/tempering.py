@@ -8,10 +8,13 @@ from utopia.tracking.filters import CENTRE, FILTERS, SLOW
 from utopia.tracking.learned.cues import CUES, OVERLAP_CUE, SCORE_CUES, Cue, Pairs, rows_of
 
 SURE_SCORE, DOUBT_WEIGHT = 0.8, 0.8
-SURE_OVERLAP, SURE_OVERLAP_WHEN_LOST = 0.15, 0.75
+# The overlap from which a pair is never refused: this much for each period since the track was seen, up to the most.
+SURE_OVERLAP, MOST_SURE_OVERLAP = 0.15, 0.75
 # In log odds: for a detection of another class than the track's, for a lost track that has left the view, and for
 # one that has been lost for longer than it was seen.
 OTHER_CLASS, GONE, FLEETING = 3.0, 2.5, 1.5
+# A refused second detection would start yet another track, so it has this in its favour.
+NEWBORN = 0.7
 # An error is wild beyond so many sizes, if it is also this share of the spacing of the detections.
 WILD_SIZES, WILD_SPACING = 0.5, 0.12
 _OUTSIDE, _HITS, _PERIODS = map(CUES.index, [Cue("outside", SLOW), Cue("hits"), Cue("periods unseen")])
@@ -31,13 +34,13 @@ def tempered(log_odds: np.ndarray, pairs: Pairs, other_class: np.ndarray, spacin
     when_lost = DOUBT_WEIGHT * np.maximum(doubt, last_doubt)
     when_lost[cues[_OUTSIDE] > 0] -= GONE
     when_lost[cues[_PERIODS] > cues[_HITS]] -= FLEETING
-    log_odds = log_odds + DOUBT_WEIGHT * doubt + when_lost * lost
+    log_odds = log_odds + DOUBT_WEIGHT * doubt + np.where(lost, when_lost, NEWBORN * (cues[_HITS] == 0))
     log_odds[other_class] -= OTHER_CLASS
     if cues[_LATEST_ERRORS.stop - 2 : _LATEST_ERRORS.stop].max(initial=-np.inf) > math.log(WILD_SIZES):
         log_odds[_wild(pairs, spacing)] = -1
     # A box where it was expected keeps a small gain. Any surer pair can beat it, but it is never refused
     # outright, which would start a new track in every frame.
-    return np.maximum(log_odds, cues[OVERLAP_CUE] + doubt - np.where(lost, SURE_OVERLAP_WHEN_LOST, SURE_OVERLAP))
+    return np.maximum(log_odds, cues[OVERLAP_CUE] + doubt - np.minimum(SURE_OVERLAP * pairs.missed, MOST_SURE_OVERLAP))
 
 
 def _wild(pairs: Pairs, spacing: float) -> np.ndarray:

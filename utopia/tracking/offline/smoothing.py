@@ -9,7 +9,7 @@ SMOOTHING_SECONDS = 0.17
 # Wobble up to this share of the object's size, on top of its frame-to-frame jitter, is taken for noise.
 STEADY_WOBBLE = 0.012
 POWER = 3
-NOISE = 1e9
+NOISE = 2
 
 
 def smoothing(boxes: np.ndarray, sizes: np.ndarray, times: np.ndarray, noise_seen: float) -> np.ndarray:

@@ -21,7 +21,7 @@ from utopia.tracking.separation import unit
 
 # A weak detection holds an identity together, but its box is worse than one filled in from its neighbours.
 TRUSTED_SHARE_OF_START_SCORE = 0.6
-SHORTEST = 0
+SHORTEST = 2
 
 
 def track_offline(
