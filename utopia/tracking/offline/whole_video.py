@@ -21,7 +21,9 @@ from utopia.tracking.separation import unit
 
 # A weak detection holds an identity together, but its box is worse than one filled in from its neighbours.
 TRUSTED_SHARE_OF_START_SCORE = 0.6
-SHORTEST = 2
+FEWEST_DETECTIONS = 3
+# Smoothing follows, so the network's own correction of a box counts in part.
+CORRECTION_SHARE = 0.6
 
 
 def track_offline(
@@ -62,7 +64,8 @@ def _finished(
 ) -> list[np.ndarray]:
     """Each frame's rows, from the tracks of the two passes."""
     period = usual_period(clip.seconds(), np.array([len(rows) > 0 for rows in clip.detections], bool), clip.fps)
-    tracks = [trusted for track in tracks if len(trusted := track[track[:, SCORE] >= trusted_score]) > SHORTEST]
+    fewest = min(FEWEST_DETECTIONS, sum(len(rows) > 0 for rows in clip.detections) or 1)
+    tracks = [trusted for track in tracks if len(trusted := track[track[:, SCORE] >= trusted_score]) >= fewest]
     if objects is not None:
         tracks = linked(tracks, clip, objects, period, gain)
     return by_frame(_revised(tracks, clip, period), len(clip.detections))
@@ -110,11 +113,12 @@ def _revised(tracks: Sequence[np.ndarray], clip: Clip, period: float) -> Iterato
         detected = np.array(
             [clip.detections[frame][index, :4] for frame, index in track[:, [FRAME, INDEX]].astype(int)]
         )
-        noise = np.sqrt((((track[:, :4] - detected) / _sizes(detected)[:, None]) ** 2).mean())
+        corrections = (track[:, :4] - detected) * CORRECTION_SHARE
+        track[:, :4], corrected = detected + corrections, np.sqrt(((corrections.T / _sizes(detected)) ** 2).mean())
         for stretch in solid_stretches(track, seconds, longest, period):
             frames, carried = frames_of(stretch), camera_path(stretch, seconds, clip.cameras)
             straight, boxes = (fill(frames, stretch[:, :4], seconds, guide) for guide in (None, carried))
-            boxes += smoothing(boxes - carried, _sizes(straight), seconds[frames[0] : frames[-1] + 1], noise)
+            boxes += smoothing(boxes - carried, _sizes(straight), seconds[frames[0] : frames[-1] + 1], corrected)
             # A sudden change of size or zoom can overshoot.
             collapsed = (boxes[:, 2:] - boxes[:, :2] < (straight[:, 2:] - straight[:, :2]) / 2).any(axis=1)
             boxes[collapsed] = straight[collapsed]
