@@ -118,6 +118,7 @@ def test_wild_boxes_give_finite_upright_rows():
     rng = np.random.default_rng(0)
     corners, sides = rng.normal(0, 300, (60, 12, 2)), 10 ** rng.uniform(-3, 6, (60, 12, 2))
     frames = np.dstack([corners, corners + sides, rng.random((60, 12)), rng.integers(2, size=(60, 12))])
+    frames = frames.repeat(rng.integers(1, 5, 60), axis=0)
     for tracks in run(utopia.Tracker(), frames), utopia.track_offline(frames):
         rows = np.concatenate(tracks)
         assert len(rows) and np.isfinite(rows).all() and (rows[:, 2:4] > rows[:, :2]).all()

@@ -14,7 +14,7 @@ FRESH, OLD = range(2)
 MEMORY_SECONDS = 60.0
 # From one frame to the next, looking alike mostly means lying in the same place, which motion has counted already.
 FRESH_WEIGHT = 0.3
-MOST_EVIDENCE = 4.0
+MOST_EVIDENCE = 5.0
 # Clutter looks the same in every frame, and must not be kept alive by that.
 OBJECT_SCORE = 0.6
 # Appearance may give a detection to another track. It leaves this share of the log odds, so that it splits none.
