@@ -8,10 +8,10 @@ import torch
 from scipy import ndimage
 
 from utopia.adapting.crops import Crop, Cropper, Example, Labelled, turns_freely
-from utopia.adapting.export import export_student
 from utopia.adapting.judging import Check, Judgement, Tally
 from utopia.adapting.losses import student_losses, targets_of
 from utopia.adapting.network import Maps, StudentNetwork, cell_centres
+from utopia.adapting.onnx_export import export_student
 from utopia.adapting.pseudo_labels import TeacherViews, confirmed, label_threshold, look_twice
 from utopia.adapting.sizing import choose_short_side
 from utopia.adapting.timeline import Place, Timeline, spread

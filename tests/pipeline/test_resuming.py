@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,6 +19,7 @@ from filelock import FileLock
 from typer.testing import CliRunner
 
 from utopia.cli.main import app
+from utopia.detection.key_frames import KeyFrameDetector
 from utopia.formats.sequences import open_sequence
 from utopia.formats.tables import read_results
 from utopia.formats.video import VideoWriter
@@ -60,7 +62,6 @@ def track(tmp_path, monkeypatch, texture):
     write_video("clip.mp4", pictures(texture))
     Path("model").mkdir()
     Path("model/config.json").write_text("{}")
-    opener = runpy.run_path(str(BLOBS))["opener"]
 
     def run(into, *flags, source="clip.mp4", stop_after=None, status=0):
         count = itertools.count()
@@ -69,12 +70,13 @@ def track(tmp_path, monkeypatch, texture):
             if next(count) == stop_after:
                 raise KeyboardInterrupt
 
-        monkeypatch.setattr(track_sources, "open_model", opener(on_frame))
+        monkeypatch.setattr(track_sources, "open_model", run.opener(on_frame))
         result = CliRunner().invoke(app, arguments(into, *flags, source=source), catch_exceptions=False)
         assert result.exit_code == (status if stop_after is None else 130), result.output
         run.output = result.output
         return next(count)
 
+    run.opener = runpy.run_path(str(BLOBS))["opener"]
     return run
 
 
@@ -105,6 +107,30 @@ def test_two_interruptions_redo_no_frame_and_end_with_the_same_files(track, flag
     assert track("broken", *flags) == frames - 29 and "after the 29 frames" in caplog.text
     assert contents("broken") == contents("whole") and "tracks.txt.unfinished" not in contents("whole")
     assert len(set(read_results("whole/tracks.txt").ids)) == 3
+
+
+def test_a_detector_that_carries_boxes_between_key_frames_goes_on_from_between_two(track):
+    class Forgetful(dict):
+        """A student and a teacher keep nothing of their own."""
+
+        def __setitem__(self, *_):
+            pass
+
+    open_blobs = track.opener
+
+    def opener(on_frame):
+        def open_model(*given):
+            model, teacher = open_blobs(on_frame)(*given), open_blobs(lambda: None)(*given).detector
+            model.detector.memory = teacher.memory = Forgetful()
+            detector = KeyFrameDetector(model.detector, lambda image: next(teacher.detect([image])).rows, [0], 7)
+            return replace(model, detector=detector)
+
+        return open_model
+
+    track.opener = opener
+    track("whole")
+    track("broken", stop_after=17)
+    assert track("broken") == FRAMES - 17 and contents("broken") == contents("whole")
 
 
 def test_a_kill_at_80_percent_leaves_the_rest_to_do_and_nothing_behind(track, monkeypatch):

@@ -10,9 +10,9 @@ import numpy as np
 
 from utopia.adapting.crops import Cropper, turns_freely
 from utopia.adapting.examples import Examples, gather_examples
-from utopia.adapting.export import export_student
 from utopia.adapting.judging import Judgement
 from utopia.adapting.motion import TooFewTracks, learn_motion
+from utopia.adapting.onnx_export import export_student
 from utopia.adapting.progress import RunProgress
 from utopia.adapting.quantising import quickest_faithful
 from utopia.adapting.report import REPORT_FILE, Outcome, check_report_path, render_reports

@@ -8,8 +8,8 @@ import numpy as np
 from torchvision.models.detection import FasterRCNN_ResNet50_FPN_Weights
 
 from utopia.adapting.crops import Labelled
-from utopia.adapting.export import export_teacher
 from utopia.adapting.judging import Tally, sure, with_margin
+from utopia.adapting.onnx_export import export_teacher
 from utopia.detection.adapted import TILE_DEPTH, KeptTeacher
 from utopia.detection.detector import DEFAULT_DETECTOR, Detector
 from utopia.detection.folder import StoredModel, StoredStudent, StoredTeacher, holds_student
