@@ -13,7 +13,14 @@ def test_each_scene_is_suggested_however_short_and_a_blank_frame_is_not():
         number: np.zeros((50, 3), int) if scene == 3 else scenes[scene] + rng.integers(-9, 9, (50, 3))
         for number, scene in enumerate(shown, 1)
     }
-    assert [shown[number - 1] for number in differing(thumbnails, 3)] == [0, 1, 2]
+    assert sorted(shown[number - 1] for number in differing(thumbnails, 3)) == [0, 1, 2]
+
+
+def test_the_first_few_span_a_scene_that_changes_slowly():
+    ramp = np.arange(30)[:, None].repeat(3, axis=1)
+    suggested = differing({number: ramp + number for number in range(1, 49)}, 8)
+    early, middle, late = sorted(suggested[:3])
+    assert len(set(suggested)) == 8 and early < 9 and 16 < middle < 33 and late > 40
 
 
 def test_a_still_or_single_frame_video_has_one_suggestion():

@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 from rich.console import Console
 from rich.progress import track
-from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.cluster.hierarchy import cut_tree, linkage
+from scipy.spatial.distance import pdist, squareform
 
 from utopia.formats.labelled_video import Sequence
 from utopia.formats.video import VideoFile
@@ -22,7 +23,7 @@ T = TypeVar("T")
 
 
 def suggest_frames(sequence: Sequence, proposer: Proposer | None, done: Collection[int]) -> list[int]:
-    """A few frames that differ, in order. With a model, those that are not done, the least sure first."""
+    """A few frames that differ. With a model, those that are not done, the least sure first."""
     numbers = sampled(sequence)
     if proposer:
         numbers = [number for number in numbers if number not in done]
@@ -45,16 +46,30 @@ def sampled(sequence: Sequence) -> list[int]:
 def differing(thumbnails: dict[int, np.ndarray], count: int) -> list[int]:
     """The numbers of up to `count` frames: the most typical of each group of frames that look alike."""
     shown = [number for number, pixels in thumbnails.items() if np.ptp(pixels, axis=0).max() > BLANK_CONTRAST]
-    numbers = np.array(shown or list(thumbnails))
+    first_of_each = {thumbnails[number].tobytes(): number for number in reversed(shown or list(thumbnails))}
+    numbers = np.array(sorted(first_of_each.values()))
     if len(numbers) < 2:
         return numbers.tolist()
     looks = np.array([thumbnails[number].ravel() for number in numbers], np.float32)
-    groups = fcluster(linkage(looks, "ward"), count, "maxclust")
-    chosen = []
+    groups = cut_tree(linkage(looks, "ward"), min(count, len(numbers)))[:, 0]
+    typical = []
     for group in np.unique(groups):
-        members = looks[groups == group]
-        chosen.append(int(numbers[groups == group][np.square(members - members.mean(axis=0)).sum(axis=1).argmin()]))
-    return sorted(chosen)
+        [members] = np.nonzero(groups == group)
+        typical.append(members[_most_typical(looks[members])])
+    return numbers[typical][_most_different_first(looks[typical])].tolist()
+
+
+def _most_typical(looks: np.ndarray) -> int:
+    return int(np.square(looks - looks.mean(axis=0)).sum(axis=1).argmin())
+
+
+def _most_different_first(looks: np.ndarray) -> list[int]:
+    """An order in which each is the least like those before it, since a user may stop after two or three."""
+    distances, order = squareform(pdist(looks)), [_most_typical(looks)]
+    np.fill_diagonal(distances, -1)
+    while len(order) < len(looks):
+        order.append(int(distances[order].min(axis=0).argmax()))
+    return order
 
 
 def _thumbnail(image: np.ndarray) -> np.ndarray:
@@ -64,6 +79,6 @@ def _thumbnail(image: np.ndarray) -> np.ndarray:
 
 def _each(sequence: Sequence, numbers: list[int], task: str, look: Callable[[int, np.ndarray], T]) -> dict[int, T]:
     console = Console(stderr=True)
-    frames: Iterable[tuple[int, np.ndarray]] = sequence.some_frames(numbers)
+    frames: Iterable[tuple[int, np.ndarray]] = sequence.some_frames(sorted(numbers))
     frames = track(frames, task, len(numbers), console=console, transient=True, disable=not console.is_terminal)
     return {number: look(number, image) for number, image in frames}
