@@ -90,11 +90,12 @@ class TrackWindows(_LabelledSamples):
     Args:
         offset_frames: See `InteractionMotion`.
         gaps: How many gaps are drawn beside that of one frame, from up to four seconds.
+        shift: Each sample is moved by about so many pixels, and half of them are mirrored.
     """
 
-    def __init__(self, offset_frames: int = 1, gaps: int = 3, **options: Any) -> None:
+    def __init__(self, offset_frames: int = 1, gaps: int = 3, shift: float = 400, **options: Any) -> None:
         super().__init__(**options)
-        self.gaps, share = gaps, newest_share(offset_frames)
+        self.gaps, self.shift, share = gaps, shift, newest_share(offset_frames)
         # The weight of each of the last steps in the running mean, oldest first.
         self.weights = share * (1 - share) ** np.arange(2 * offset_frames - 1)[::-1]
         for video in self.videos:
@@ -116,6 +117,10 @@ class TrackWindows(_LabelledSamples):
         targets = np.full((len(gaps), self.slots, 4), np.nan, np.float32)
         boxes[:count], offsets[:count] = past[-1], np.tensordot(self.weights, np.diff(past, axis=0), 1)
         targets[:, :count] = video.seen_from(last, last + gaps, identities)
+        # Left where they are, the few objects of a data set would be learnt by their places.
+        mirror, shift = np.array([rng.choice([-1, 1]), 1, 1, 1], np.float32), np.zeros(4, np.float32)
+        shift[:2] = (1 - mirror[:2]) * boxes[:count, :2].mean(axis=0) + rng.normal(0, self.shift, 2)
+        boxes, offsets, targets = boxes * mirror + shift, offsets * mirror, targets * mirror + shift
         present = np.arange(self.slots) < count
         return dict(
             boxes=boxes, offsets=offsets, present=present, gaps=gaps, targets=targets, fps=np.float32(video.fps)

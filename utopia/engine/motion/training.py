@@ -57,7 +57,9 @@ class RecordingLoop(IterBasedTrainLoop):
         out: str | None = None,
     ) -> None:
         self.rounds = [Round(**each) for each in rounds]
-        self.batch_size, self.tracker = dataloader["batch_size"], tracker or {}
+        self.batch_size = dataloader["batch_size"]
+        # Recording needs every detection to keep its row.
+        self.tracker: dict[str, Any] = (tracker or {}) | {"min_score": 0}
         self.out = Path(out or Path(runner.work_dir, "model"))
         self.draw_clip: Callable[[int], Clip] = generate_clip
         self.deadline = math.inf
@@ -89,7 +91,7 @@ class RecordingLoop(IterBasedTrainLoop):
             if this_round.network == "offline":
                 tracker = looking_ahead(clip, model, **self.tracker)
             else:
-                tracker = Tracker(clip.fps, model, **self.tracker | {"min_score": 0})
+                tracker = Tracker(clip.fps, model, **self.tracker)
             frames += record(tracker, clip, np.random.default_rng(number))
             if frames and time.monotonic() > stop:
                 break

@@ -66,4 +66,5 @@ def in_reach(
     if len(places) > MOST_DETECTIONS_A_TRACK * len(sizes):
         limits = np.minimum(limits, np.partition(distances, MOST_DETECTIONS_A_TRACK)[:, MOST_DETECTIONS_A_TRACK, None])
         places = (distances <= limits).ravel().nonzero()[0]
-    return Reach(*np.divmod(places, centres.shape[1]), distances.take(places), nearest, spread)
+    tracks, detections = np.divmod(places, centres.shape[1])
+    return Reach(tracks, detections, distances.take(places), nearest, spread)

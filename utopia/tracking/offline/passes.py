@@ -44,12 +44,12 @@ def looking_ahead(clip: Clip, model: MotionModel, **settings: Any) -> Tracker:
         clip: Its detections as `Screen.usable` picks and orders them. All of them are tracked.
         settings: As for `Tracker`.
     """
-    scale = ScoreScale()
+    scale, settings["min_score"] = ScoreScale(), 0
     for detections in clip.detections:
         scale.see(float(detections[:, 4].max(initial=0)))
 
     def tracker_with(association: LearnedAssociation) -> Tracker:
-        tracker = Tracker(clip.fps, association=association, **settings | {"min_score": 0})
+        tracker = Tracker(clip.fps, association=association, **settings)
         tracker.screen.scale = copy.deepcopy(scale)
         return tracker
 
