@@ -56,6 +56,7 @@ def test_only_an_earlier_output_of_the_same_kind_may_be_replaced(kind, own):
     ("path", "kind", "cause"),
     [
         ("new.mp4", RESULTS, "It is text"),
+        ("new.xlsx", RESULTS, "It is text"),
         ("000013.jpg", RESULTS, "It is text"),
         ("new.txt", VIDEO, "End its name with .mp4"),
         ("gt.txt/deeper/new.txt", RESULTS, "gt.txt is a file"),

@@ -14,7 +14,8 @@ from utopia.formats.footage import VIDEO_SUFFIXES
 from utopia.formats.images import IMAGE_SUFFIXES
 from utopia.formats.video import WRITTEN_SUFFIXES, is_our_video
 
-_NOT_TEXT = (*VIDEO_SUFFIXES, *IMAGE_SUFFIXES, ".gif", ".zip", ".ini", ".pth", ".safetensors", ".onnx")
+_TABLES = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers", ".parquet", ".feather", ".h5", ".npy", ".npz")
+_NOT_TEXT = (*VIDEO_SUFFIXES, *IMAGE_SUFFIXES, *_TABLES, ".gif", ".zip", ".ini", ".pth", ".safetensors", ".onnx")
 _OUR_BOX = r"(,(-?\d+\.\d\d|nan|-?inf)){4},(-?\d+\.\d{4}|nan|-?inf),-?\d+,-1,-1"
 
 
