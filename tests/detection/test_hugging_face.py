@@ -186,6 +186,11 @@ def hub(copy, tmp_path, monkeypatch):
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
         monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", address)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", False)
+        # The client remembers the answer, so its request would show in one test at most. Older ones do not make it.
+        monkeypatch.setattr(
+            "huggingface_hub.utils._headers.detect_agent", lambda: requests.append("telemetry"), raising=False
+        )
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr("transformers.modeling_utils.auto_conversion", lambda *_, **__: pytest.fail("a conversion"))
         monkeypatch.setattr("huggingface_hub.HfApi.repo_exists", lambda *_, **__: pytest.fail("a look-up"))

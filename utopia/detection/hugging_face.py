@@ -16,6 +16,7 @@ from utopia.detection.devices import torch_device
 from utopia.detection.tiling import detect_in_tiles
 from utopia.errors import UtopiaError
 from utopia.formats.classes import class_indices
+from utopia.formats.hub import without_telemetry
 from utopia.geometry import is_proper
 from utopia.kernels.convolution import fold_frozen_norms, use_fast_convolutions
 from utopia.kernels.precision import check_precision, use_dense_precision
@@ -132,7 +133,7 @@ def _load_config(model: str) -> tuple[Any, str | None]:
 
     if Path(model).is_file() or (Path(model).is_dir() and not (Path(model) / "config.json").is_file()):
         raise UtopiaError(f"{model} is not a detector's folder, which holds config.json and model.safetensors.")
-    with _loading(model):
+    with _loading(model), without_telemetry():
         is_folder = Path(model).is_dir()
         file = Path(model, "config.json") if is_folder else Path(hf_hub_download(model, "config.json"))
         stated = json.loads(file.read_bytes(), object_hook=lambda part: _with_local_backbone(model, _plain(part)))
@@ -168,7 +169,7 @@ def _with_local_backbone(model: str, config: dict[str, Any]) -> dict[str, Any]:
 def _load_network(model: str, revision: str | None, config: Any) -> tuple[Any, Any]:
     from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
-    with _loading(model):
+    with _loading(model), without_telemetry():
         processor = AutoImageProcessor.from_pretrained(model, revision=revision, trust_remote_code=False)
         network, report = AutoModelForObjectDetection.from_pretrained(
             model,

@@ -8,6 +8,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from utopia.errors import UtopiaError
+from utopia.formats.hub import without_telemetry
 
 KEYS_SHOWN = 6
 
@@ -15,7 +16,8 @@ KEYS_SHOWN = 6
 def fetch_weights(repository: str) -> dict[str, Tensor]:
     """The ``model.safetensors`` of a Hugging Face repository, from the cache if it is there."""
     try:
-        file = hf_hub_download(repository, "model.safetensors")
+        with without_telemetry():
+            file = hf_hub_download(repository, "model.safetensors")
     except Exception as error:  # a broken connection ends in errors of the HTTP library's own
         raise UtopiaError(
             f"The backbone '{repository}' could not be fetched from Hugging Face ({type(error).__name__}). "
