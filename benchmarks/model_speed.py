@@ -25,7 +25,7 @@ from mmengine.device import get_device
 from mmengine.optim import build_optim_wrapper
 from mmengine.registry import init_default_scope
 
-from benchmarks.stock_qdtrack import LONG_SIDE, STOCK_CONFIG, make_weights, our_model, stock_model
+from benchmarks.stock_qdtrack import STOCK_CONFIG, Contest, make_weights
 from utopia.datasets.views import plain_view
 from utopia.detection.saved import USUAL_ODDS
 from utopia.detection.trained import TrainedDetector
@@ -48,8 +48,8 @@ WEIGHTS = Path("work_dirs/model_speed/weights.pth")
 _tasks: dict[str, Callable[[], Any]] = {}
 
 
-def stock_pipeline(*steps: dict[str, Any]) -> Compose:
-    resize = dict(type="Resize", scale=(LONG_SIDE, LONG_SIDE), keep_ratio=True)
+def stock_pipeline(long_side: int, *steps: dict[str, Any]) -> Compose:
+    resize = dict(type="Resize", scale=(long_side, long_side), keep_ratio=True)
     each = [dict(type="LoadImageFromFile"), *steps, resize]
     return Compose([dict(type="TransformBroadcaster", transforms=each), dict(type="PackTrackInputs")])
 
@@ -71,10 +71,16 @@ def stock_frames(sequence: Sequence, numbers: list[int]) -> dict[str, Any]:
     }
 
 
-def stock_side(sequence: Sequence, pair: dict[str, Any], precision: str | None) -> dict[str, Callable[[], Any]]:
-    model = stock_model(WEIGHTS).to(get_device())
-    pipeline, frames = stock_pipeline(), [stock_frames(sequence, [number]) for number in sequence.numbers]
-    optimiser, autocast = optimiser_for(model), torch.autocast(get_device(), torch.bfloat16, precision == "bfloat16")
+def training_pair(whole: Sequence, first: int, contest: Contest) -> dict[str, Any]:
+    pair = stock_frames(whole, [first, first + GAP]) | {"key_frame_flags": [True, False]}
+    return stock_pipeline(contest.long_side, dict(type="LoadTrackAnnotations"))(pair)
+
+
+def stock_side(sequence: Sequence, pair: dict[str, Any], contest: Contest) -> dict[str, Callable[[], Any]]:
+    model, pipeline = contest.stock_model().to(get_device()), stock_pipeline(contest.long_side)
+    frames = [stock_frames(sequence, [number]) for number in sequence.numbers]
+    optimiser = optimiser_for(model)
+    autocast = torch.autocast(get_device(), torch.bfloat16, contest.precision == "bfloat16")
 
     @torch.no_grad()
     def tracking() -> list[np.ndarray]:
@@ -87,9 +93,9 @@ def stock_side(sequence: Sequence, pair: dict[str, Any], precision: str | None) 
     return {"tracking": autocast(tracking), "training": autocast(training)}
 
 
-def our_side(sequence: Sequence, pair: dict[str, Any], precision: str | None) -> dict[str, Callable[[], Any]]:
+def our_side(sequence: Sequence, pair: dict[str, Any], contest: Contest) -> dict[str, Callable[[], Any]]:
     reuse_freed_memory()  # as the commands and the runner do
-    model, frames = our_model(WEIGHTS, precision or "auto").to(get_device()), []
+    model, frames = contest.our_model(sequence.size).to(get_device()), []
     optimiser = optimiser_for(model)
     for image, labels in zip(pair["inputs"], pair["data_samples"], strict=True):
         truth, none = labels.gt_instances, torch.zeros(0, 4)
@@ -131,13 +137,13 @@ def prepare(side: Callable[..., dict[str, Callable[[], Any]]], arguments: argpar
     sys.stdout = sys.stderr  # mmengine logs to stdout
     init_default_scope("mmdet")
     whole, sequence = sequences(arguments)
-    pair = stock_frames(whole, [sequence.first, sequence.first + GAP]) | {"key_frame_flags": [True, False]}
-    _tasks.update(side(sequence, stock_pipeline(dict(type="LoadTrackAnnotations"))(pair), arguments.precision))
+    contest = Contest(WEIGHTS, arguments.precision)
+    _tasks.update(side(sequence, training_pair(whole, sequence.first, contest), contest))
 
 
-def timed(task: str) -> tuple[float, Any]:
+def timed(task: str, tasks: dict[str, Callable[[], Any]] = _tasks) -> tuple[float, Any]:
     began = time.perf_counter()
-    result = _tasks[task]()
+    result = tasks[task]()
     if torch.cuda.is_available():
         torch.cuda.synchronize()
     return time.perf_counter() - began, result

@@ -1,5 +1,6 @@
 """mmdet's own QDTrack as the peer, our model with the same network, and weights that both can load."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,8 @@ from utopia.plugin import MODELS
 
 STOCK_CONFIG = Path(mmdet.__file__).parent / ".mim/configs/qdtrack/qdtrack_faster-rcnn_r50_fpn_4e_base.py"
 # The stock pipeline fits a frame into 1088 pixels, which makes MOT17-04 1088 by 612.
-LONG_SIDE, SHORT_SIDE = 1088, 612
+LONG_SIDE = 1088
 AS_STOCK = {
-    "model.short_side": SHORT_SIDE,
     "model.network.detector.test_cfg.rcnn.max_per_img": 100,
     "model.network.track_head.train_cfg.assigner.neg_iou_thr": 0.5,
 }
@@ -69,15 +69,52 @@ def make_weights(path: Path, sequence: Path) -> None:
     write_checkpoint(path, {"meta": {}, "state_dict": runner.model.teacher.state_dict()})
 
 
-def stock_model(weights: Path) -> Any:
+def make_random_weights(path: Path) -> None:
+    """Weights that are sure of every proposal, so that both sides embed and track as many boxes as they may."""
+    torch.manual_seed(0)
     with DefaultScope.overwrite_default_scope("mmdet"):
-        model = MODELS.build(Config.fromfile(STOCK_CONFIG).model)
-    model.load_state_dict(read_checkpoint(weights)["state_dict"])
-    return model
+        model = MODELS.build(_our_config({}).model)
+    model.init_weights()
+    network = model.teacher.detector
+    network.backbone.conv1.weight /= 600  # the pixels come in unscaled
+    network.roi_head.bbox_head.fc_cls.bias[0] += 6
+    write_checkpoint(path, {"meta": {}, "state_dict": model.teacher.state_dict()})
 
 
-def our_model(weights: Path, precision: str) -> Any:
-    with DefaultScope.overwrite_default_scope("mmdet"):
-        model = MODELS.build(_our_config({"model.network.precision": precision}).model)
-    load_into_utopia(model, read_checkpoint(weights), str(weights), to_train=False)
-    return model
+@dataclass(frozen=True)
+class Contest:
+    """What both sides are given.
+
+    Attributes:
+        precision: of both; by default each one's own.
+        most_boxes: to propose and sample in a picture, in place of the stock config's hundreds.
+    """
+
+    weights: Path
+    precision: str | None = None
+    long_side: int = LONG_SIDE
+    most_boxes: int | None = None
+
+    def limits(self, prefix: str) -> dict[str, int]:
+        stages = ("detector.test_cfg.rpn", "detector.train_cfg.rpn_proposal")
+        keys = [f"{stage}.max_per_img" for stage in stages]
+        keys += ["detector.train_cfg.rcnn.sampler.num", "track_head.train_cfg.sampler.num"]
+        return {f"{prefix}.{key}": self.most_boxes for key in keys} if self.most_boxes else {}
+
+    def stock_model(self) -> Any:
+        config = Config.fromfile(STOCK_CONFIG)
+        config.merge_from_dict(self.limits("model"))
+        with DefaultScope.overwrite_default_scope("mmdet"):
+            model = MODELS.build(config.model)
+        model.load_state_dict(read_checkpoint(self.weights)["state_dict"])
+        return model
+
+    def our_model(self, frame_size: tuple[int, int]) -> Any:
+        options = {
+            "model.network.precision": self.precision or "auto",
+            "model.short_side": round(self.long_side * min(frame_size) / max(frame_size)),
+        }
+        with DefaultScope.overwrite_default_scope("mmdet"):
+            model = MODELS.build(_our_config(options | self.limits("model.network")).model)
+        load_into_utopia(model, read_checkpoint(self.weights), str(self.weights), to_train=False)
+        return model

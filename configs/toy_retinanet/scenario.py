@@ -25,5 +25,5 @@ detector = dict(
     test_cfg=dict(nms_pre=150, score_thr=0.05, nms=dict(type="nms", iou_threshold=0.5), max_per_img=50),
 )
 # The focal loss gives lower scores than Faster R-CNN's.
-model = dict(network=dict(detector=detector), labeller=dict(score_threshold=0.25, doubt_threshold=0.1))
+model = dict(network=dict(detector=detector), labeller=dict(score_threshold=0.45, doubt_threshold=0.3))
 test_cfg = dict(tracker=dict(start_score=0.55, keep_score=0.35))
