@@ -13,7 +13,7 @@ from utopia.study.runs import RUNS, Study
 def main() -> None:
     parser = config_parser(__doc__, "a scenario's folder, such as configs/street_to_night")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
-    parser.add_argument("--runs", nargs="*", choices=RUNS, default=RUNS, help="train only these; none, to only report")
+    parser.add_argument("--runs", nargs="*", choices=RUNS, help="train only these; none, to only report")
     parser.add_argument(
         "--results", nargs=2, action="append", default=[], metavar=("NAME", "FOLDER"), help="another tracker's files"
     )
@@ -23,7 +23,7 @@ def main() -> None:
     study = Study(Path(arguments.config), Path(arguments.work_dir or "work_dirs/study"), options)
     with plain_errors():
         for seed in arguments.seeds:
-            for run in arguments.runs:
+            for run in study.runs if arguments.runs is None else arguments.runs:
                 study.finish(run, seed)
         if is_main_process():
             from utopia.study.paper_tables import write_report

@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -18,7 +19,7 @@ from utopia.geometry import iou
 from utopia.models.checkpoints import read_checkpoint
 from utopia.study import runs
 from utopia.study.baselines import bytetrack, errors_at
-from utopia.study.paper_tables import write_report
+from utopia.study.paper_tables import RATES, gap_table, write_report
 from utopia.study.runs import Study
 
 
@@ -103,3 +104,18 @@ def test_browse_draws_pseudo_labels_only_with_a_checkpoint(toy, trained, tmp_pat
     source_rows, target_rows = slice(0, 400), slice(460, None)
     assert np.array_equal(pictures[0][source_rows], pictures[1][source_rows])
     assert not np.array_equal(pictures[0][target_rows], pictures[1][target_rows])
+
+
+def test_a_study_runs_the_arms_that_its_folder_has_and_measures_each_between_its_own_controls(toy, tmp_path):
+    assert Study(toy.root / "configs/toy", tmp_path, {}).runs == list(runs.RUNS)
+    (tmp_path / "aug.py").touch()
+    study = Study(tmp_path, tmp_path, {})
+    assert study.runs == ["aug", "entropy"]
+    given = {"aug": (0, 0), "recommended_source": (20, 40), "recommended": (50, 60), "recommended_sup": (60, 80)}
+    for arm, values in given.items():
+        for seed, value in enumerate(values):
+            study.run_folder(arm, seed).mkdir(parents=True)
+            scores = {"combined": dict.fromkeys(RATES, value) | {"mAP": 5}}
+            (study.run_folder(arm, seed) / "scores.json").write_text(json.dumps(scores))
+    (row,) = gap_table(study, [0, 1, 2]).splitlines()[2:]
+    assert [cell.strip() for cell in row.split("|")[2:-1]] == ["2", "62", "62", "62", "62", "no gap"]

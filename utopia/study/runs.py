@@ -78,6 +78,12 @@ class Study:
     def folder(self) -> Path:
         return self.work_dir / self.scenario.resolve().name
 
+    @property
+    def runs(self) -> list[str]:
+        """All but the arms that this scenario has no file for. Without ``aug`` nothing can be reported."""
+        files = {run: self.scenario / f"{VARIANTS.get(run, (run,))[0]}.py" for run in RUNS}
+        return [run for run, file in files.items() if run == "aug" or file.exists()]
+
     def run_folder(self, run: str, seed: int) -> Path:
         return self.folder / f"seed{seed}" / run
 
