@@ -60,7 +60,7 @@ class Trial:
 
     def _three_frames(self) -> Path:
         first, folder = self.sequence.half("first"), self.folder / "labels"
-        labels, numbers = first.labels(), [first.numbers[len(first.numbers) * sixths // 6] for sixths in (1, 3, 5)]
+        labels, numbers = first.labels(), [round(len(first.numbers) * sixths / 6) for sixths in (1, 3, 5)]
         parts = [
             replace(rows, scores=np.full(len(rows), flag), classes=np.zeros(len(rows), int))
             for rows, flag in ((labels.objects, 1), (labels.ignored, 0))

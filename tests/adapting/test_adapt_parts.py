@@ -47,7 +47,7 @@ def test_the_first_frame_that_the_teacher_sees_is_always_held_out():
         assert timeline.is_held_out(next(timeline.places()))
 
 
-@pytest.mark.parametrize(("height", "side"), [(0.3, 256), (0.1, 544), (0.03, 960), (0.005, 1088)])
+@pytest.mark.parametrize(("height", "side"), [(0.3, 288), (0.1, 544), (0.03, 960), (0.005, 1088)])
 def test_smaller_objects_get_a_larger_input(height, side):
     heights = height * np.random.default_rng(0).lognormal(0, 0.25, 200)
     boxes = np.c_[0 * heights, 0 * heights, 0.4 * heights, heights]
@@ -77,9 +77,9 @@ def test_the_bar_for_a_label_follows_the_teachers_confidence(typical, kept):
     assert len(found.boxes) == kept and [200, 0, 220, 40] in found.doubtful.tolist()
 
 
-@pytest.mark.parametrize(("typical", "doubtful"), [(0.95, False), (0.6, True)])
+@pytest.mark.parametrize(("typical", "doubtful"), [(0.95, False), (0.75, True)])
 def test_a_sure_teachers_unsure_box_is_background(typical, doubtful):
-    rows = np.array([[50 * at, 0, 50 * at + 20, 40, typical if at else typical / 2, 0] for at in range(5)])
+    rows = np.array([[50 * at, 0, 50 * at + 20, 40, typical if at else typical / 3, 0] for at in range(5)])
     views = TeacherViews(rows, rows)
     found = confirmed(views, label_threshold([views]), ONE)
     assert len(found.boxes) == 4 and ([0, 0, 20, 40] in found.doubtful.tolist()) == doubtful

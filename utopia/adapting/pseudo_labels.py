@@ -15,7 +15,8 @@ from utopia.models.agreement import AgreementLabeller
 LIKELY_SCORE, POSSIBLE_SCORE = 0.4, 0.1
 # Objects below this share of the frame's shorter side gain from tiles. It is COCO's "large" at DETR's input size.
 SMALL_SHARE = 0.12
-# A teacher is sure of large, clear objects and unsure in a crowd, so the bar for a label follows its typical score.
+# A teacher is sure of large, clear objects and unsure in a crowd, so the bar for a label follows the square of its
+# typical score.
 SHARE_OF_TYPICAL_SCORE, LOWEST_LABEL_SCORE = 0.65, 0.25
 # Boxes from these shares of the bar stay out of the loss. The unsure boxes of a teacher that is sure of most objects
 # are mostly clutter, and clutter that is sometimes a label and never background would be learnt as an object.
@@ -54,7 +55,7 @@ def label_threshold(frames: Sequence[TeacherViews]) -> float:
     """The mean score that two agreeing detections need in this video."""
     lenient = AgreementLabeller(score_threshold=POSSIBLE_SCORE)
     scores = torch.cat([lenient.confirm(*_tensors(views))[:, 4] for views in frames])
-    return max(LOWEST_LABEL_SCORE, SHARE_OF_TYPICAL_SCORE * float(scores.median().nan_to_num()))
+    return max(LOWEST_LABEL_SCORE, SHARE_OF_TYPICAL_SCORE * float(scores.median().nan_to_num()) ** 2)
 
 
 def confirmed(views: TeacherViews, threshold: float, known: np.ndarray) -> Labelled:

@@ -43,7 +43,7 @@ TRACKED_BY, MOTION_BY = 0.955, 0.98
 # A short video is learnt before its time is up.
 MOST_STEPS_A_FRAME = 40
 # The focal loss makes the student's scores timid. This factor on their odds fits them to the tracker's thresholds.
-STUDENT_ODDS = 1.5
+STUDENT_ODDS = 2.0
 KEY_FRAME_SECONDS = 0.17
 FEWEST_TRACKED_FRAMES, MOST_TRACKED_FRAMES = 5, 5000
 # A motion model that learns briefly, or from a few hundred frames that the detector knows by heart, gets worse.
