@@ -197,6 +197,7 @@ def tiny_detr(monkeypatch):
 
 def test_a_teacher_that_the_student_cannot_match_stays_in_the_model_unless_speed_is_asked_for(tiny_detr, monkeypatch):
     monkeypatch.setattr(adapting, "USELESS_AGREEMENT", 0)
+    monkeypatch.setattr(adapting, "KEY_FRAME_SECONDS", 0.2)
     adapt = ("adapt", "day", "--model", tiny_detr, "--classes", "person")
     assert "the teacher stays in the model, on one frame in 2" in run(*adapt, "--out", "both")
     assert "less accurate than the teacher" in run(*adapt, "--out", "alone", "--fastest")

@@ -15,7 +15,6 @@ from typer.testing import CliRunner
 
 from utopia.cli.main import app
 from utopia.detection import onnx_network
-from utopia.detection.detector import Found
 from utopia.detection.folder import StoredModel
 from utopia.detection.key_frames import KeyFrameDetector
 from utopia.errors import UtopiaError
@@ -167,9 +166,9 @@ def test_a_teachers_boxes_follow_their_objects_between_key_frames_and_it_looks_a
         return np.array([truth[id(frame)][1]], float)
 
     own = np.array([[0, 0, 20, 20, 0.99, 0], [0, 200, 20, 220, 0.99, 1]])
-    student = SimpleNamespace(class_names=("a", "b"), device="cpu", detect=lambda frames: (Found(own) for _ in frames))
+    student = SimpleNamespace(class_names=("a", "b"), device="cpu", glance=lambda _: (own, False))
     detector = KeyFrameDetector(student, teacher, np.array([0]), 4)
     found = [rows for part in (frames[:2], frames[2:]) for rows, _ in detector.detect(part)]
     assert looks == [0, 4, 7]
     np.testing.assert_allclose([rows[0] for rows in found], [rows for _, rows in truth.values()], atol=1)
-    assert all(rows[1, 4] < 0.6 and rows[2, 4] == 0.99 for rows in found)
+    assert all(np.array_equal(rows[1:], own[1:]) for rows in found)

@@ -44,7 +44,7 @@ TRACKED_BY, MOTION_BY = 0.955, 0.98
 MOST_STEPS_A_FRAME = 40
 # The focal loss makes the student's scores timid. This factor on their odds fits them to the tracker's thresholds.
 STUDENT_ODDS = 2.0
-KEY_FRAME_SECONDS = 0.17
+KEY_FRAME_SECONDS = 0.1
 FEWEST_TRACKED_FRAMES, MOST_TRACKED_FRAMES = 5, 5000
 # A motion model that learns briefly, or from a few hundred frames that the detector knows by heart, gets worse.
 FEWEST_MOTION_FRAMES, FEWEST_MOTION_MINUTES = 1500, 0.7

@@ -14,7 +14,7 @@ USELESS_AGREEMENT = 0.25
 
 class Kept(Enum):
     STUDENT = auto()
-    BOTH = auto()  # the teacher on key frames, and the student between them
+    BOTH = auto()  # the teacher on key frames, and the student for any other classes
     START = auto()  # the model of this product that the run started from
 
 

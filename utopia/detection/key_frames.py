@@ -1,6 +1,5 @@
-"""A large detector on every few frames, with its boxes carried between them by optical flow and by the student."""
+"""A large detector on every few frames, with its boxes carried between them by optical flow."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from utopia.detection.detector import Detector, Found
 from utopia.detection.student import at_short_side
-from utopia.geometry import iou, to_centres
+from utopia.geometry import to_centres
 
 FLOW_SIDE, FLOW_WINDOW = 540, (15, 15)
 # The points that are followed in a box, as shares of its sides from its centre.
@@ -17,9 +16,6 @@ GRID = np.stack(np.meshgrid([-0.2, -0.07, 0.07, 0.2], [-0.3, -0.15, 0, 0.15, 0.3
 # A point is followed if going back ends this near its start, in pixels. A box needs this share of its points.
 RETURN_PIXELS, FOLLOWED_SHARE = 1.0, 0.25
 CARRIED_SCORE, SURE_SCORE = 0.1, 0.5
-SAME_OBJECT_IOU, STUDENT_SHARE = 0.6, 0.3
-# Below the score that starts a track, so that the student alone can only continue one.
-UNVETTED_SCORE = 0.3
 
 
 class Teacher(Protocol):
@@ -46,8 +42,8 @@ def carried(before: np.ndarray, after: np.ndarray, boxes: np.ndarray) -> tuple[n
 class KeyFrameDetector:
     """See ``Detector``. It follows one video across calls, and the teacher looks at every ``period``-th frame.
 
-    The teacher decides what is an object of ``its_classes``, and the student finds any others. Where most objects
-    cannot be followed, as at a cut, the teacher looks again at once.
+    Where most objects cannot be followed, as at a cut, the teacher looks again at once. The student runs only for
+    classes that are not among ``its_classes``: mixing in its boxes for those was measured to gain nothing.
     """
 
     def __init__(self, student: Detector, teacher: Teacher, its_classes: np.ndarray, period: int) -> None:
@@ -56,21 +52,19 @@ class KeyFrameDetector:
         self.memory: dict[str, Any] = {}
 
     def detect(self, frames: Iterable[np.ndarray]) -> Iterator[Found]:
-        waiting: deque[np.ndarray] = deque()
-
-        def noted() -> Iterator[np.ndarray]:
-            for frame in frames:
-                waiting.append(frame)
-                yield frame
-
-        for rows, _ in self.student.detect(noted()):
-            yield Found(self._step(waiting.popleft(), rows))
+        return (Found(np.r_[self._teachers_rows(frame), self._other_classes(frame)]) for frame in frames)
 
     def glance(self, image: np.ndarray) -> tuple[np.ndarray, bool]:
-        (taught, crowded), own = self.teacher.glance(image), self.student.glance(image)[0]
-        return np.r_[taught, own[~np.isin(own[:, 5], self.its_classes)]], crowded
+        rows, crowded = self.teacher.glance(image)
+        return np.r_[rows, self._other_classes(image)], crowded
 
-    def _step(self, frame: np.ndarray, own: np.ndarray) -> np.ndarray:
+    def _other_classes(self, frame: np.ndarray) -> np.ndarray:
+        if len(self.its_classes) == len(self.class_names):
+            return np.zeros((0, 6))
+        rows, _ = self.student.glance(frame)
+        return rows[~np.isin(rows[:, 5], self.its_classes)]
+
+    def _teachers_rows(self, frame: np.ndarray) -> np.ndarray:
         grey = at_short_side(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY), min(FLOW_SIDE, *frame.shape[:2]))
         age, before, rows = self.memory.get("last", (self.period, grey, None))
         is_key = age >= self.period or grey.shape != before.shape
@@ -83,14 +77,4 @@ class KeyFrameDetector:
             rows = self.teacher(frame)
             rows = rows[rows[:, 4] >= CARRIED_SCORE]
         self.memory["last"] = 1 if is_key else age + 1, grey, rows
-        return self._joined(rows, own)
-
-    def _joined(self, taught: np.ndarray, own: np.ndarray) -> np.ndarray:
-        """The teacher's rows, drawn towards the student's where the two agree, then the student's others."""
-        overlaps = iou(taught[:, :4], own[:, :4]) * (taught[:, 5:] == own[:, 5])
-        weights = (overlaps >= SAME_OBJECT_IOU) * (overlaps == overlaps.max(axis=1, initial=0)[:, None]) * own[:, 4]
-        weights = STUDENT_SHARE * weights
-        boxes = taught[:, :4] * (1 - weights.sum(axis=1, keepdims=True)) + weights @ own[:, :4]
-        others = own[overlaps.max(axis=0, initial=0) < SAME_OBJECT_IOU / 2]
-        others[np.isin(others[:, 5], self.its_classes), 4] *= UNVETTED_SCORE
-        return np.r_[np.c_[boxes, taught[:, 4:]], others]
+        return rows
