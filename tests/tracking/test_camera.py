@@ -38,6 +38,11 @@ def test_cuts_blank_frames_and_changes_of_size_give_no_motion(texture):
         assert np.array_equal(estimate(*pair), np.eye(2, 3))
 
 
+def test_a_still_camera_with_a_noisy_sensor_gives_no_motion_at_all(texture):
+    noise = np.random.default_rng(0).normal(0, 3, (2, 360, 640, 3))
+    assert np.array_equal(estimate(*(texture(360, 640) + noise).clip(0, 255).astype(np.uint8)), np.eye(2, 3))
+
+
 def test_the_tracker_follows_a_shaking_camera_by_its_frames(texture):
     picture, with_frames, without = texture(360, 640), utopia.Tracker(), utopia.Tracker()
     for frame in range(10):

@@ -11,6 +11,8 @@ CORNERS = 200
 FEWEST_AGREEING = 12
 # The fit is strict, to find the far background. The check is lenient, since near things shift more.
 FIT_PIXELS, AGREEING_PIXELS = 0.5, 3
+# A map that moves no corner of the frame by this many of its pixels is the estimate's noise on a still camera.
+STILL_PIXELS = 0.5
 SMALLEST_IMAGE_SIDE = 32
 # Grey levels by which a patch may differ from its match. Across a cut, nearly all differ by more.
 LARGEST_PATCH_ERROR = 14
@@ -41,7 +43,9 @@ class CameraEstimator:
         # A small pixel's centre lies in the middle of the block that it stands for.
         centre = np.full(2, (factor - 1) / 2)
         motion[:, 2] = motion[:, 2] * factor + centre - motion[:, :2] @ centre
-        return motion
+        height, width = np.shape(frame)[:2]
+        moved = (motion - np.eye(2, 3)) @ [[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]]
+        return motion if np.abs(moved).max() >= STILL_PIXELS else np.eye(2, 3)
 
 
 def _shrunk(frame: np.ndarray) -> tuple[np.ndarray, int]:
