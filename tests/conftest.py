@@ -10,6 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from filelock import FileLock
 
 from utopia.formats.atomic import atomic_path
 from utopia.formats.sequences import write_sequence
@@ -26,9 +27,11 @@ def sample_data(pytestconfig: pytest.Config) -> Path:
     if not SAMPLE_ARCHIVE.is_file():
         pytest.skip(f"needs real MOT labels, which are not redistributed: {SAMPLE_ARCHIVE} is absent")
     folder = pytestconfig.rootpath / ".pytest_cache" / f"sample-{SAMPLE_ARCHIVE.stat().st_size}"
-    if not folder.exists():
-        with atomic_path(folder) as partial, tarfile.open(SAMPLE_ARCHIVE) as archive:
-            archive.extractall(partial, filter="data")
+    folder.parent.mkdir(exist_ok=True)
+    with FileLock(f"{folder}.lock"):  # the tests may run in several processes
+        if not folder.exists():
+            with atomic_path(folder) as partial, tarfile.open(SAMPLE_ARCHIVE) as archive:
+                archive.extractall(partial, filter="data")
     return folder
 
 

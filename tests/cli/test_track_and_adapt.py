@@ -59,7 +59,8 @@ def test_no_detections_give_an_empty_result_and_a_whole_video(flags):
 
 
 def test_classes_go_through_column_8():
-    Path("found/a.txt").write_text("".join(f"{frame},-1,9,9,20,50,0.9,{kind}\n" for frame in (1, 2) for kind in (3, 1)))
+    lines = (f"{frame},-1,{30 * kind},9,20,50,0.9,{kind}\n" for frame in (1, 2) for kind in (3, 1))
+    Path("found/a.txt").write_text("".join(lines))
     run("track", *ONE, "--out", "out.txt")
     rows = read_results("out.txt")
     assert list(zip(rows.ids, rows.classes + 1, strict=True)) == [(1, 1), (2, 3)] * 2

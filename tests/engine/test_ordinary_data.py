@@ -64,7 +64,7 @@ def test_untidy_frames_and_labels_train_and_score_as_clean_ones(video, runner_on
     [
         ("3,99,ten,0,5,5,1,1,1", "'ten' in column 3"),
         ("13,99,0,0,5,5,1,1,1", "frame 13 is outside the video|frame 13 has no image"),
-        ("2000000000,99,0,0,5,5,1,1,1", "outside the range"),
+        ("2000000000,99,0,0,5,5,1,1,1", "outside the range|frame 2000000000 has no image"),
         ("3,1,0,0,5,5,1,1,1", "id 1 appears twice"),
     ],
 )

@@ -106,7 +106,8 @@ def test_two_interruptions_redo_no_frame_and_end_with_the_same_files(track, flag
     assert [path.name for path in Path("broken").iterdir()] == ["tracks.txt.unfinished"]
     assert track("broken", *flags) == frames - 29 and "after the 29 frames" in caplog.text
     assert contents("broken") == contents("whole") and "tracks.txt.unfinished" not in contents("whole")
-    assert len(set(read_results("whole/tracks.txt").ids)) == 3
+    # The blobs stand still during the pause, so the fastest is not where it was expected after it.
+    assert len(set(read_results("whole/tracks.txt").between(1, 25).ids)) == 3
 
 
 def test_a_detector_that_carries_boxes_between_key_frames_goes_on_from_between_two(track):

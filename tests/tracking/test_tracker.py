@@ -133,6 +133,13 @@ def test_empty_frames_pass_time_in_seconds(fps, seconds_away, identity):
     assert tracker.update(person)[0, 4] == identity
 
 
+@pytest.mark.parametrize("fps", [5, 15, 25])
+def test_steady_times_give_the_tracks_of_the_plain_rate(fps):
+    frames, timed = [rows[:, :6] for rows in generate_clip(3).detections[:120]], utopia.Tracker(fps)
+    for index, (rows, expected) in enumerate(zip(frames, run(utopia.Tracker(fps), frames), strict=True)):
+        np.testing.assert_allclose(timed.update(rows, time=7.3 + index / fps), expected, atol=1e-3)
+
+
 def test_people_who_cross_keep_their_identities_through_the_occlusion():
     tracker = utopia.Tracker(30)
     for frame in range(120):

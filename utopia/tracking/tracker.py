@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 LOST_SECONDS = 5.0
 # A track that was never confirmed is dropped after this long without a detection.
 UNCONFIRMED_SECONDS = 0.1
+# Time limits go to the nearest frame. At exactly a half, the rounding of timestamps would decide at common rates.
+LEEWAY = 0.51
 
 
 class Tracker:
@@ -189,7 +191,7 @@ class Tracker:
         tracks.unseen += clock.elapsed
         if clock.elapsed > 1.5 * clock.step:
             # Tracks whose time ran out within a pause end before this frame.
-            self._keep(tracks.unseen <= max(self.lost_seconds + clock.step, clock.period) + clock.step / 2)
+            self._keep(tracks.unseen <= max(self.lost_seconds + clock.step, clock.period) + clock.step * LEEWAY)
 
     def _confirm(
         self, seen: np.ndarray, rows: np.ndarray, embeddings: np.ndarray | None, camera: np.ndarray | None
@@ -209,8 +211,8 @@ class Tracker:
     def _retire(self, unconfirmed_seconds: float) -> None:
         clock = self.tracks.clock
         # Every track lives to see the detector's next frame.
-        lost = max(self.lost_seconds, clock.period - clock.step) + clock.step / 2
-        unconfirmed = min(lost, unconfirmed_seconds + clock.step / 2)
+        lost = max(self.lost_seconds, clock.period - clock.step) + clock.step * LEEWAY
+        unconfirmed = min(lost, unconfirmed_seconds + clock.step * LEEWAY)
         self._keep(self.tracks.unseen <= np.where(self.tracks.ids, lost, unconfirmed))
 
     def _keep(self, alive: np.ndarray) -> None:
