@@ -120,15 +120,18 @@ def _files(data: Path, name: str) -> tuple[Path, Path | None]:
 
 
 def adapted_gain(data: Path, name: str, model: Path) -> str:
-    """Adapt on the first halves, and score the second with the shipped model and with the adapted one."""
+    """Adapt on the first halves, and score both halves with the shipped model and with the adapted one."""
     detections, camera = _files(data, name)
     took = adapt(data / name / SETS[name][0], dict(detections=detections, camera=camera, half="first", out=model))
-    trials = trials_of(data, name, "second")
-    before, after = (
-        hota(trials, [run_online(Ours(trial.clip.fps, each), trial.clip)[0] for trial in trials])
-        for each in (None, model)
-    )
-    return f"{name}, second halves: {before:.1f} HOTA, and {after:.1f} after adapting to the first, which took {took}"
+    lines = [f"Adapting to {name} took {took}. HOTA before and after:"]
+    for half in "first", "second":
+        trials = trials_of(data, name, half)
+        before, after = (
+            hota(trials, [run_online(Ours(trial.clip.fps, each), trial.clip)[0] for trial in trials])
+            for each in (None, model)
+        )
+        lines.append(f"{half} halves: {before:.1f}, {after:.1f}")
+    return "\n".join(lines)
 
 
 def main() -> None:
