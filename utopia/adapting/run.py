@@ -14,7 +14,6 @@ from utopia.adapting.judging import Judgement
 from utopia.adapting.motion import TooFewTracks, learn_motion
 from utopia.adapting.onnx_export import export_student
 from utopia.adapting.progress import RunProgress
-from utopia.adapting.quantising import quickest_faithful
 from utopia.adapting.report import REPORT_FILE, Outcome, check_report_path, render_reports
 from utopia.adapting.sizing import choose_short_side
 from utopia.adapting.teacher import Teacher, choose_classes
@@ -109,7 +108,6 @@ def adapt_to_video(sequences: list[Sequence], request: Request, started: float |
 
         progress.say("Judging the student.")
         model = StoredModel(classes, export_student(network, lesson.cropper.short_side, STUDENT_ODDS))
-        model = quickest_faithful(model, timeline) if device.type == "cpu" else model
         student, known = adapted_detector(model, device="cpu"), np.isin(classes, taught)
         evidence = Evidence(
             *(

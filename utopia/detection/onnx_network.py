@@ -132,7 +132,7 @@ class OnnxNetwork:
         made = {name for node in graph.node for name in node.output if name} | {each.name for each in graph.output}
         if not made <= shapes.keys():
             raise self.refusal("the sizes of its layers cannot be told")
-        # Quantised weights count as a layer's output too.
+        # Constants count as layers' outputs too.
         if sum(math.prod(shapes[name]) for name in made) > self._most_values * shape[2] * shape[3] + len(self._content):
             raise self.refusal("its layers are too large")
         return [shapes[each.name] for each in graph.output]
