@@ -121,9 +121,14 @@ def test_a_detector_that_carries_boxes_between_key_frames_goes_on_from_between_t
 
     def opener(on_frame):
         def open_model(*given):
-            model, teacher = open_blobs(on_frame)(*given), open_blobs(lambda: None)(*given).detector
-            model.detector.memory = teacher.memory = Forgetful()
-            detector = KeyFrameDetector(model.detector, lambda image: next(teacher.detect([image])).rows, [0], 7)
+            class Counted(KeyFrameDetector):
+                def detect(self, frames):
+                    return super().detect(on_frame() or frame for frame in frames)
+
+            model = open_blobs(lambda: None)(*given)
+            blobs = model.detector
+            blobs.memory = Forgetful()
+            detector = Counted(blobs, lambda image: next(blobs.detect([image])).rows, [0], 7)
             return replace(model, detector=detector)
 
         return open_model
