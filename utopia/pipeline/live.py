@@ -15,9 +15,9 @@ from utopia.formats.classes import numbered_classes
 from utopia.formats.frame import Frame
 from utopia.formats.stream import Stream
 from utopia.formats.tables import names_file, read_class_names, read_detections
-from utopia.pipeline.loop import TrackedFrame, track_online, track_whole
+from utopia.pipeline.loop import track_online, track_whole
 from utopia.pipeline.observations import observe_frames
-from utopia.pipeline.sinks import Calling, Overlay, Sink, pour, video_sink
+from utopia.pipeline.sinks import Overlay, Sink, Tally, pour, video_sink
 from utopia.pipeline.track_options import Options
 from utopia.pipeline.track_outputs import Outputs
 from utopia.rows import Rows
@@ -46,11 +46,7 @@ def track_stream(
         raise UtopiaError(f"--frames {cut[0] or ''}:{cut[1]} holds no frame. They count from 1.")
     shown, files = stream.address.shown, outputs.of(stream.address.name, False, [detections])
     losses: list[FramesLost] = []
-    identities = tracked = 0
-
-    def tally(frame: TrackedFrame) -> None:
-        nonlocal identities, tracked
-        identities, tracked = max([identities, *frame.tracks.ids.tolist()]), tracked + 1
+    tally = Tally()
 
     def growing_video(path: Path, overlay: Overlay | None) -> Sink:
         return video_sink(path, stream.fps, names, overlay, growing=True)
@@ -78,10 +74,10 @@ def track_stream(
         if stream.is_live:
             logger.warning(f"Watching {shown}. Press Ctrl-C to end.")
         sinks = files.sinks(names, growing_video, options.overlay(), growing=True)
-        pour(map(options.within_arena, frames), [*sinks, nullcontext(Calling(tally))])
+        pour(map(options.within_arena, frames), [*sinks, nullcontext(tally)])
     if losses:
         raise FramesLost(f"{losses[0]} {files.results} holds the tracks until then.")
-    return f"{shown}: {identities:,} tracks in {tracked:,} frames. Wrote {files.results}."
+    return f"{shown}: {tally.identities:,} tracks in {tally.frames:,} frames. Wrote {files.results}."
 
 
 def _refuse_what_needs_an_end(stream: Stream, files: Outputs, options: Options) -> None:

@@ -39,6 +39,17 @@ class Calling(NamedTuple):
     write: Callable[[TrackedFrame], object]
 
 
+class Tally:
+    """A `Writer` that counts the frames, and the identities among their tracks."""
+
+    def __init__(self) -> None:
+        self.frames = self.identities = 0
+
+    def write(self, frame: TrackedFrame) -> None:
+        self.frames += 1
+        self.identities = max([self.identities, *frame.tracks.ids.tolist()])
+
+
 def pour(frames: Iterable[TrackedFrame], sinks: Iterable[Sink]) -> None:
     """Open the sinks, give each every frame, and close them. The first is closed last, so it shows that all is done."""
     with ExitStack() as stack:

@@ -16,9 +16,8 @@ from utopia.errors import FramesLost, UtopiaError
 from utopia.formats.atomic import atomic_path, is_stream, remove_partial_files
 from utopia.formats.classes import numbered_classes
 from utopia.formats.spool import SpooledDetections
-from utopia.pipeline.loop import TrackedFrame
 from utopia.pipeline.resuming import ResumableRun
-from utopia.pipeline.sinks import Calling, Overlay, Sink, pour
+from utopia.pipeline.sinks import Overlay, Sink, Tally, pour
 from utopia.pipeline.sources import Source
 from utopia.pipeline.track_options import Options
 from utopia.pipeline.track_outputs import Outputs
@@ -118,21 +117,18 @@ class _Job:
         return found, names or numbered_classes(found.class_count)
 
     def _write(self, run: ResumableRun, files: Outputs, names: list[str]) -> str:
-        sequence, identities = run.source.sequence, 0
+        sequence, tally = run.source.sequence, Tally()
 
         def video_sink(path: Path, overlay: Overlay | None) -> Sink:
             from utopia.pipeline.rendering import resumable_video_sink
 
             return resumable_video_sink(path, sequence, names, overlay, run.folder, run.journal.done)
 
-        def count(frame: TrackedFrame) -> None:
-            nonlocal identities
-            identities = max([identities, *frame.tracks.ids.tolist()])
-
         frames = run.offline() if self.options.offline else run.online(len(names) > 1, files.video is not None)
         with closing(frames):
             sinks = files.sinks(names, video_sink, self.options.overlay())
-            pour(map(self.options.within_arena, frames), [*sinks, nullcontext(Calling(count))])
+            pour(map(self.options.within_arena, frames), [*sinks, nullcontext(tally)])
+        identities = tally.identities
         summary = f"{sequence.name}: {identities:,} tracks in {run.journal.done:,} frames. Wrote {files.results}."
         return summary if identities else f"{summary} If objects were expected, check --classes or lower --start-score."
 

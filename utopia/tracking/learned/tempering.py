@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from utopia.tracking.filters import CENTRE, FILTERS, SLOW
+from utopia.tracking.filters import AGILE, CENTRE, FILTERS, SLOW, X
 from utopia.tracking.learned.cues import CUES, OVERLAP_CUE, SCORE_CUES, Cue, Pairs, rows_of
 
 SURE_SCORE, DOUBT_WEIGHT = 0.8, 0.8
@@ -19,6 +19,7 @@ NEWBORN = 0.7
 WILD_SIZES, WILD_SPACING = 0.5, 0.12
 _OUTSIDE, _HITS, _PERIODS = map(CUES.index, [Cue("outside", SLOW), Cue("hits"), Cue("periods unseen")])
 _LATEST_ERRORS = rows_of("latest error")
+_AGILE_ERRORS = slice(CUES.index(Cue("latest error", AGILE, X)), _LATEST_ERRORS.stop)
 
 
 def tempered(log_odds: np.ndarray, pairs: Pairs, other_class: np.ndarray, spacing: float) -> np.ndarray:
@@ -36,7 +37,7 @@ def tempered(log_odds: np.ndarray, pairs: Pairs, other_class: np.ndarray, spacin
     when_lost[cues[_PERIODS] > cues[_HITS]] -= FLEETING
     log_odds = log_odds + DOUBT_WEIGHT * doubt + np.where(lost, when_lost, NEWBORN * (cues[_HITS] == 0))
     log_odds[other_class] -= OTHER_CLASS
-    if cues[_LATEST_ERRORS.stop - 2 : _LATEST_ERRORS.stop].max(initial=-np.inf) > math.log(WILD_SIZES):
+    if cues[_AGILE_ERRORS].max(initial=-np.inf) > math.log(WILD_SIZES):
         log_odds[_wild(pairs, spacing)] = -1
     # A box where it was expected keeps a small gain. Any surer pair can beat it, but it is never refused
     # outright, which would start a new track in every frame.
